@@ -1,0 +1,28 @@
+"""echofold lets a device listen while it speaks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from echofold.errors import EchofoldError
+
+if TYPE_CHECKING:
+    from echofold.echo.canceller import Canceller
+    from echofold.echo.recordings import cancel
+    from echofold.echo.stats import Stats
+
+__all__ = ["Canceller", "EchofoldError", "Stats", "cancel"]
+__version__ = "0.1.0"
+
+# Imported on first use, so that `echofold --help` does not wait for Numba.
+_HOMES = {"Canceller": "echo.canceller", "Stats": "echo.stats", "cancel": "echo.recordings"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'echofold' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"echofold.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Audio as it comes and goes: files, checks, resampling and the streaming STFT."""

@@ -1,0 +1,89 @@
+"""The compiler settings of every kernel, and the way that state reaches one."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching
+from numba.experimental import structref
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Scalars = NDArray[Any]  # one record of named numbers, which kernels change in place
+
+# No "nnan" or "ninf": kernels look for both.
+_OPTIONS = {"fastmath": {"contract", "nsz", "reassoc", "arcp"}, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only kernels call. It counts no references, so cannot allocate."""
+    inner = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, **_OPTIONS, **inner))
+
+
+def inlined(function: Function) -> Function:
+    """Like `kernel`, for a few lines in a hot loop."""
+    return cast(Function, numba.njit(function, **_OPTIONS, _nrt=False, forceinline=True))
+
+
+def view(function: Function) -> Function:
+    """Like `inlined`, for a function that returns a slice: Numba allows that only pasted in."""
+    return cast(Function, numba.njit(function, inline="always"))
+
+
+def entry(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = numba.njit(function, **_OPTIONS, nogil=True, no_cfunc_wrapper=True)
+    dispatcher._cache = _PackageCache(function)
+    return cast(Function, dispatcher)
+
+
+def unchecked(function: Function, *examples: Any) -> Function:
+    """An `entry` compiled now for arguments typed as `examples`, and called with no type check.
+
+    The check costs more than a block of audio does. The caller must pass exactly those types.
+    """
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+
+
+def scalars(**values: float) -> Scalars:
+    """Named numbers with their first values: `int` and `bool` stay so, the rest is float64."""
+    layout = np.dtype([(name, type(value)) for name, value in values.items()], align=True)
+    return np.array([tuple(values.values())], layout)
+
+
+class _PackageCache(caching.FunctionCache):
+    """Numba's own cache misses edits to a kernel that is called from another file."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _source_digest()
+
+
+@functools.cache
+def _source_digest() -> bytes:
+    sources = map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(b"".join(s for s in sources if b"echofold.compiled" in s)).digest()
+
+
+@structref.register
+class _BoxType(numba.types.StructRef):
+    pass
+
+
+class Box(structref.StructRefProxy):
+    """A tuple of many arrays as one argument, which is far quicker to pass. Made by `box`."""
+
+    state: Any
+
+
+structref.define_proxy(Box, _BoxType, ["state"])
+
+
+@entry
+def box(state: Any) -> Box:
+    return Box(state)

@@ -1,0 +1,5 @@
+"""Defaults that the library and the command's help both show."""
+
+TAIL_S = 0.25
+STRENGTH = 1.0
+METHOD = "kalman"
