@@ -1,0 +1,1 @@
+"""Simulated rooms, devices and calls, for the demo, the benchmarks and training."""
