@@ -1,0 +1,1 @@
+"""The canceller: its timeline, its alignment and its two interfaces."""
