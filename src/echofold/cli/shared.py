@@ -1,0 +1,60 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from echofold.errors import EchofoldError
+
+Linear = Annotated[bool, typer.Option("--linear", help="Only the linear filter: no suppressor.")]
+Strength = Annotated[
+    float,
+    typer.Option(help="Of the suppressor: under 1 keeps more talker, over 1 removes more echo."),
+]
+Tail = Annotated[
+    float, typer.Option("--tail", metavar="SECONDS", help="How long an echo the filter models.")
+]
+Weights = Annotated[
+    Path | None, typer.Option(help="Suppressor weights from `echofold train suppressor`.")
+]
+
+
+def channels(option: str, text: str, available: int) -> list[int]:
+    """`1,3-5`, counted from 1, as indices."""
+    chosen: list[int] = []
+    for part in text.split(","):
+        first, dash, last = (word.strip() for word in part.partition("-"))
+        last = last if dash else first
+        if not (
+            first.isdecimal() and last.isdecimal() and 1 <= int(first) <= int(last) <= available
+        ):
+            raise EchofoldError(
+                f"{option} takes channels from 1 to {available}, such as 1,2 or 1-2, not {text!r}"
+            )
+        chosen += range(int(first) - 1, int(last))
+    if len(set(chosen)) < len(chosen):
+        raise EchofoldError(f"{option} names a channel twice: {text}")
+    return chosen
+
+
+def split_channels(
+    mic: str | None, ref: str | None, mic_count: int, ref_count: int | None
+) -> tuple[list[int], list[int]]:
+    """The microphones' channels and the reference's. With no `ref_count`, one input holds both."""
+    if ref_count is not None:
+        return (
+            channels("--mic-channels", mic or f"1-{mic_count}", mic_count),
+            channels("--ref-channels", ref or f"1-{ref_count}", ref_count),
+        )
+    played = channels("--ref-channels", ref or "", mic_count)
+    heard = (
+        channels("--mic-channels", mic, mic_count)
+        if mic
+        else [c for c in range(mic_count) if c not in played]
+    )
+    if not heard:
+        raise EchofoldError("--ref-channels names every channel, which leaves no microphone")
+    if set(heard) & set(played):
+        raise EchofoldError("--mic-channels and --ref-channels name the same channel")
+    return heard, played

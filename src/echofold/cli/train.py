@@ -1,0 +1,52 @@
+"""`echofold train`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from echofold.audio.outputs import check_output
+from echofold.cli.console import progress_bar, say
+from echofold.errors import EchofoldError
+from echofold.extras import optional
+
+app = typer.Typer(
+    help="Train a model on your own data.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@app.command()
+def suppressor(
+    speech: Annotated[
+        list[Path],
+        typer.Argument(metavar="SPEECH...", help="Folders of clean speech, at any depth."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
+    work: Annotated[
+        Path | None,
+        typer.Option(
+            help="Keeps examples (0.55 GB an hour) and checkpoints. Default: beside the output."
+        ),
+    ] = None,
+    hours: Annotated[float, typer.Option(min=0.01, max=10_000, help="Of simulated calls.")] = 20,
+    steps: Annotated[int, typer.Option(min=1)] = 20_000,
+    seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
+    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processor cores to use.")] = min(
+        os.cpu_count() or 1, 8
+    ),
+    bfloat16: Annotated[
+        bool, typer.Option("--bfloat16", help="Twice as fast where the processor or GPU has it.")
+    ] = False,
+) -> None:
+    """Train the residual echo suppressor. Run it again to resume."""
+    if output.suffix.lower() != ".safetensors":
+        raise EchofoldError(f"cannot write {output}: its name must end in .safetensors")
+    check_output(output)
+    optional("torch", "train", "training")
+    from echofold.training.suppressor import Recipe, train_suppressor
+
+    work = work or output.with_suffix(".work")
+    with progress_bar() as show:
+        train_suppressor(speech, output, work, Recipe(hours, steps, seed, bfloat16), jobs, show)
+    say(f"Wrote {output}. Delete {work} when you no longer need to resume.")

@@ -1,0 +1,1 @@
+"""The canceller where users already are: a sound card, Pipecat and LiveKit."""

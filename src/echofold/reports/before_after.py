@@ -1,0 +1,70 @@
+"""A picture of a recording before and after cancellation."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from echofold.audio.levels import SILENCE, Signal
+from echofold.audio.outputs import whole
+from echofold.audio.tracks import Track
+from echofold.errors import EchofoldError
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_COLUMNS = 1200  # a long recording is sampled, so that the cost does not grow with it
+_FRAME_S = 0.032
+_RANGE_DB = 80
+
+
+def check_drawable(path: Path) -> None:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise EchofoldError(f"cannot draw {path}: its name must end in {', '.join(_SUFFIXES)}")
+
+
+def draw(before: Track, after: Track, title: str, path: Path) -> None:
+    """Two spectrograms on one scale, and both levels over time. Channels are averaged in power."""
+    from matplotlib.figure import Figure
+
+    duration_s = before.samples / before.rate
+    powers = {"before": _spectrogram(before), "after": _spectrogram(after)}
+    top_db = _decibels(powers["before"].max())
+    figure = Figure((11, 7), layout="constrained")
+    figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
+    *pictures, levels = figure.subplots(3, 1, sharex=True)
+    for axes, (name, power) in zip(pictures, powers.items(), strict=True):
+        image = axes.imshow(
+            _decibels(power),
+            "magma",
+            origin="lower",
+            aspect="auto",
+            extent=(0, duration_s, 0, before.rate / 2000),
+            vmin=top_db - _RANGE_DB,
+            vmax=top_db,
+        )
+        axes.set(title=name, ylabel="kHz")
+        levels.plot(
+            np.linspace(0, duration_s, _COLUMNS), _decibels(power.sum(0)), label=name, linewidth=1
+        )
+    figure.colorbar(image, ax=pictures, label="dBFS per bin")
+    loudest_db = _decibels(powers["before"].sum(0).max())
+    levels.set(xlabel="seconds", ylabel="dBFS", ylim=(loudest_db - _RANGE_DB, loudest_db + 5))
+    levels.legend(loc="lower right", ncols=2)
+    with whole(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # a title in a script that the font lacks
+        figure.savefig(draft, dpi=110)
+
+
+def _spectrogram(track: Track) -> Signal:
+    """(bins, _COLUMNS), scaled so that a column sums to the frame's power."""
+    size = round(_FRAME_S * track.rate)
+    window = np.hanning(size)[:, None]
+    starts = np.linspace(0, track.samples, _COLUMNS).astype(int) - size // 2
+    spectra = (np.fft.rfft(track.read(start, start + size) * window, axis=0) for start in starts)
+    power = np.array([np.mean(np.abs(spectrum) ** 2, axis=1) for spectrum in spectra]).T
+    return np.asarray(power * 2 / (size * np.sum(window**2)))
+
+
+def _decibels(power: Signal) -> Signal:
+    return np.asarray(10 * np.log10(power + SILENCE))
