@@ -23,7 +23,7 @@ class Plain:
         self.blocks = block_diag(*[np.ones((k.BLOCK, k.BLOCK))] * (len(profile) // k.BLOCK))
         self.noise, self.lean, self.chance = 1e-24, 0, 0
         self.frames = self.unaged = self.owed = self.owed_in_group = 0
-        self.excess = self.variance = self.moves = 0
+        self.excess = self.variance = self.moves = self.mic_power = 0
 
     def step(self, y, x):
         gain = np.einsum("fij,fj->fi", self.p, x.conj())
@@ -35,7 +35,8 @@ class Plain:
         rate = k._NOISE_RATE if self.frames else 1
         unexplained = 1 - k._NOISE_EXPLAINED * doubt / (doubt + self.noise)
         self.noise = (1 - rate) * self.noise + rate * error_power * unexplained**2
-        noise = self.noise + k._NOISE_NOW * error_power
+        noise = self.noise + k._NOISE_NOW * error_power + k._LEAKAGE * self.mic_power
+        self.mic_power = np.mean(np.abs(y) ** 2, axis=1).sum()
         precision = 1 / (doubt + noise)
         self.w += k._STEP * np.einsum("f,fm,fi->fmi", precision, error, gain)
         self.p -= k._SHRINK * self.blocks * np.einsum("f,fi,fj->fij", precision, gain, gain.conj())

@@ -201,6 +201,12 @@ def test_without_an_echo_the_microphone_passes_untouched(playback, suppress):
     assert_array_equal(through(Canceller(RATE, suppress=suppress), mic, ref), mic)
 
 
+def test_two_clicks_that_coincide_are_no_echo():
+    mic, ref = speech(4, "john") / 5, speech(4, "cori") / 5
+    mic[2000], ref[1000] = 0.9, 0.9
+    assert_array_equal(stream(np.float32(mic), ref), np.float32(mic))
+
+
 @pytest.mark.parametrize("drive_db", [20, 35, 60])
 def test_a_clipped_microphone_never_comes_out_louder(drive_db):
     ref = speech(8)

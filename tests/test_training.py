@@ -26,7 +26,7 @@ def test_the_compiled_network_matches_pytorch(tmp_path):
             parameter.copy_((2 * parameter).bfloat16())  # as the kernel stores them
     weights.save(tmp_path / "w.safetensors", model.export(), {})
     inputs = torch.randn(1, 30, features.INPUTS) / 2
-    gains, speaking = (out[0].detach().numpy() for out in model(inputs))
+    gains, speaking = (out[0].detach().numpy() for out in model(inputs)[:2])
 
     run = numba.njit(lambda *arguments: network.run(arguments[0], arguments[1], arguments[2]))
     net, seen = (
@@ -79,7 +79,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(tmp_path, monkeypatch):
         return weights.read(tmp_path / f"{name}.safetensors")
 
     def interrupt(what, share):
-        if "loss" in what and share == 0.5:
+        if "loss" in what and share == 7 / 8:
             raise KeyboardInterrupt
 
     unbroken = train("unbroken", lambda what, share: losses.extend(what.split("loss ")[1:]))
@@ -89,7 +89,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(tmp_path, monkeypatch):
     assert not (tmp_path / "broken.safetensors").exists()
     shares = []
     resumed = train("broken", lambda what, share: shares.append(share))
-    assert shares == [1, 5 / 8, 6 / 8, 7 / 8, 1]
+    assert shares == [1, 6 / 8, 7 / 8, 1]
     for name, tensor in unbroken.items():
         assert_array_equal(resumed[name], tensor)
 

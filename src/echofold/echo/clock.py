@@ -8,12 +8,12 @@ import math
 from echofold.audio.stft import OVERLAP
 from echofold.compiled.kernels import Scalars, kernel, scalars
 
-_FIRST_DRIFT = 1.1e-4  # the standard deviation of an unknown drift
+_FIRST_DRIFT = 1.5e-4  # the standard deviation of an unknown drift
 _LARGEST_DRIFT = 6e-4
 _DELAY_WALK_HOPS = 3.1e-5  # standard deviations per hop of playback
 _DRIFT_WALK = 1.6e-7
 _TRUST = 0.089  # overlapping frames and neighbouring bins repeat one another's evidence
-_FINEST_HOPS = 9.8e-4  # no frame measures the delay better: the filter's own error shows as timing
+_FINEST_HOPS = 3e-4  # no frame measures the delay better: the filter's own error shows as timing
 _LARGEST_STEP_HOPS = (
     8e-4  # anything quicker is a jump or a new path, and is not the clock's to follow
 )

@@ -167,12 +167,13 @@ def _hop(engine: Engine) -> None:
     sounding = mic_power > QUIET  # a muted microphone teaches nothing
     if whole and sounding:
         tracker.look(track, f, signals, now.time)
+    if whole and sounding and state.running:
+        kalman.step(f, mic, state.activity)
+        tracker.review(track, f)
     filtered = sounding and state.locked
     if not filtered:
         lanes.copy(mic, clean)
     elif whole:
-        kalman.step(f, mic, state.activity)
-        tracker.review(track, f)
         in_frame = now.clipping > _CLIPPING_HOPS - transform.OVERLAP
         guard.subtract(f, mic, engine.levels, in_frame, clean)
     else:

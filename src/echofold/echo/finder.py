@@ -29,7 +29,7 @@ from echofold.echo.signals import mix_weight
 
 GROUPS = 8  # up to 4 kHz: every rate has it, and every loudspeaker plays it
 _BINS = GROUPS * lanes.WIDTH
-_FAINT = 0.1  # of a bin's usual power: below it the echo is probably lost in noise, and counts less
+_FAINT = 1.0  # of a bin's usual power: below it the echo is probably lost in noise, and counts less
 _USUAL_HOPS = 100
 
 

@@ -18,12 +18,20 @@ from echofold.filters.kalman import LEAD_TAPS, SPEECH_GROUPS, Kalman
 SEARCH_S = 1.6
 
 # Heights of the finder's peak. Two unrelated talkers reach about 9, and now and then 13.
-_LOCK_FIRST = 12.0  # just after playback first starts, when an echo is to be expected
-_LOCK_LATER = 14.5
+_START_FIRST = 11.0  # just after playback first starts, when an echo is to be expected
+_START_LATER = 12.5
 _JUMP = 13.0
 _SEEN = 11.5  # enough to keep a lock
 _FIRST_HOPS = 100
 _FORGET = 0.015  # per hop, in the finder
+
+# Two clicks or two vowels can coincide, so a new filter runs unheard until it has proved itself.
+_PROOF = 17.5  # a height,
+_BENEFIT_WORTH = 20.0  # to which the filter's benefit adds this much
+_PROOF_HOPS = 6  # longer than a click stays in a frame
+_PROOF_AGE_HOPS = 30  # a peak that lasts this long needs no benefit: devices that gate have none
+_PLAIN_BENEFIT = 0.15  # proof by itself, and twice as quick
+_DISPROVED = 9.0
 
 _REPLAY_HOPS = 24  # a new filter first learns from the frames that gave the echo away
 HUNT_HOPS = 125  # the finder rests until something looks wrong, and then runs this long
@@ -57,7 +65,9 @@ def new_tracker(f: Kalman, lags: int) -> Tracker:
         checkpoint.new_checkpoint(f),
         lanes.zeros((2, len(f.noise)), lanes.REAL),
         scalars(
-            locked=False,
+            running=False,  # the filter runs
+            locked=False,  # and has proved itself, so that its output is used
+            proof=0,  # hops in a row
             arrival=0.0,  # of the strongest sound, counted from the filter's first tap
             origin=0,  # the shortest delay that the finder looks at
             level=0.0,  # the reference's usual power
@@ -103,12 +113,12 @@ def look(tracker: Tracker, f: Kalman, signals: Signals, end: int) -> None:
     keep = 1 - _FORGET * (1 + now.locked)
     samples, now.height = finder.search(tracker.finder, signals.stft, signals.mic_spectra, keep)
     lag = now.origin + samples / hop
-    needed = _JUMP if now.locked else _LOCK_FIRST if now.played < _FIRST_HOPS else _LOCK_LATER
+    needed = _JUMP if now.running else _START_FIRST if now.played < _FIRST_HOPS else _START_LATER
     if now.height < needed or hops < now.next_try:
         return
 
     arrival, inside = lag - delay, False
-    if now.locked:
+    if now.running:
         early = arrival < min(now.arrival, LEAD_TAPS) - 1.25
         inside = now.agreed = not early and arrival < _LATEST_ARRIVAL_HOPS
         if inside:
@@ -125,19 +135,21 @@ def look(tracker: Tracker, f: Kalman, signals: Signals, end: int) -> None:
         restored, new_delay = checkpoint.restore(tracker.saved, f, signals, end, lag)
         if restored:
             clock.restart(tracker.clock, new_delay, saved.drift)
-            now.locked = now.agreed = True
+            now.running = now.locked = now.agreed = True
             now.arrival, now.benefit, now.unseen = lag - new_delay, saved.benefit, 0.0
             return
         checkpoint.refill(f, signals, end, delay)
-        if now.locked and now.tries < _TRIES:
+        if now.running and now.tries < _TRIES:
             return
-    if inside:
+    useless = now.benefit < _ALARM_BENEFIT and f.volume[0].excess < _ALARM_DIP
+    stuck = useless and saved.benefit > _WORKING_BENEFIT and now.tries >= _STUBBORN_TRIES
+    if inside and not stuck:
         now.arrival = arrival
         return
     # Music repeats itself, so a filter that works gives way only to a lag that persists.
     works = now.benefit > max(_WORKING_BENEFIT, 0.6 * saved.benefit) and now.tries < _STUBBORN_TRIES
     coincidence = not saved.held and now.height > 1.3 * now.arrival_height
-    if not now.locked or coincidence or (not works and _misplaced(f, arrival)):
+    if not now.running or coincidence or stuck or (not works and _misplaced(f, arrival)):
         _start(tracker, f, signals, end, lag)
 
 
@@ -180,9 +192,9 @@ def _start(tracker: Tracker, f: Kalman, signals: Signals, end: int, lag: float) 
         if back and mean_power(signals.mic_spectra[:, 1:]) > 1e-9 * heard:
             kalman.step(f, signals.mic_spectra, 1.0)
     clock.restart(tracker.clock, delay, tracker.saved.now[0].drift)
-    now.locked, now.agreed, now.arrival, now.hunt = True, False, lag - delay, HUNT_HOPS
-    now.benefit = now.age = now.unseen = 0.0
-    now.tries, now.arrival_height = 0, now.height
+    now.running, now.agreed, now.arrival, now.hunt = True, False, lag - delay, HUNT_HOPS
+    now.benefit, now.unseen, now.age = 0.0, 0.0, now.age * now.locked
+    now.tries, now.proof, now.arrival_height = 0, 0, now.height
 
 
 @kernel
@@ -208,19 +220,27 @@ def review(tracker: Tracker, f: Kalman) -> None:
         saved.arrival, saved.drift, saved.benefit = now.arrival, tracker.clock[0].drift, now.benefit
         now.unsaved = 0.0
 
-    seen = now.benefit > _USELESS_BENEFIT or now.height > _SEEN
+    halved = result.error_power < result.mic_power / 2  # a tone fills too few bins for a benefit
+    seen = halved or now.benefit > _USELESS_BENEFIT or now.height > _SEEN
     now.unseen = 0.0 if seen else now.unseen + now.activity
-    now.locked = now.unseen < min(20 + 0.8 * now.age, _PATIENCE_HOPS)
+    now.running = now.unseen < min(20 + 0.8 * now.age, _PATIENCE_HOPS)
+    if not now.locked:
+        now.running = now.height > _DISPROVED
+        helps = result.benefit > 0 or now.age > _PROOF_AGE_HOPS
+        proved = helps and now.height + _BENEFIT_WORTH * now.benefit > _PROOF
+        now.proof = now.proof + 2 if result.benefit > _PLAIN_BENEFIT else (now.proof + 1) * proved
+        now.locked = now.proof >= _PROOF_HOPS
+    now.locked = now.locked and now.running
 
 
 @kernel
 def tick(tracker: Tracker, longest_delay: float) -> None:
     """Let a hop pass. Hours of drift can take the delay past the finder, which then moves along."""
     now, timing, lags = tracker.now[0], tracker.clock[0], len(tracker.finder.played)
-    if now.locked:
+    if now.running:
         timing.delay = min(max(timing.delay + timing.drift, -1.0), longest_delay)
     lag, origin = timing.delay + now.arrival, now.origin
-    if lag < lags - 6 or not (now.locked or int(now.played / _ALTERNATE_HOPS) % 2):
+    if lag < lags - 6 or not (now.running or int(now.played / _ALTERNATE_HOPS) % 2):
         origin = 0
     elif not origin + lags / 4 < lag < origin + lags * 3 / 4:
         origin = int(lag - lags / 2)

@@ -51,6 +51,7 @@ _SHRINK = 0.55
 _NOISE_RATE = 0.27  # per hop: the talker's power follows the error
 _NOISE_NOW = 0.088  # plus this share of the present error, for the first frame of a word
 _NOISE_EXPLAINED = 0.5  # how far the filter's own uncertainty excuses the error
+_LEAKAGE = 1e-8  # of the last frame's power: what lies under it came from other bins
 _POSTERIOR = 0.8  # the share of the error that this uncertainty explains, and that is removed too
 
 # The evidence for a changed path: an error whose phase keeps following the echo estimate's.
@@ -124,6 +125,7 @@ def new_kalman(bins: LaneArray, mics: int, speakers: int, taps: int) -> Kalman:
             change=0.0,  # 0 for a steady path, about 1 or more for a new one
             late=0.0,  # the echo lags the estimate by `late / late_weight` radians per bin
             late_weight=0.0,
+            mic_power=0.0,
             error_power=0.0,
             benefit=0.0,  # from 1, where the estimate explains every bin, to 0 or less
         ),
@@ -134,7 +136,7 @@ def new_kalman(bins: LaneArray, mics: int, speakers: int, taps: int) -> Kalman:
 def settle(f: Kalman) -> None:
     """Forget what passes, and keep the path."""
     now, gain = f.now[0], f.volume[0]
-    now.settled, now.change, now.owed = False, 0.0, 0.0
+    now.settled, now.change, now.owed, now.mic_power = False, 0.0, 0.0, 0.0
     gain.excess = gain.variance = gain.moves = 0.0
     for g in range(len(f.noise)):
         f.owed[g] = 0
@@ -169,7 +171,8 @@ def step(f: Kalman, mic: LaneArray, activity: float) -> None:
     now = f.now[0]
     groups, mics, size = f.weights.shape
     gain, share = 1 + f.volume[0].excess, 1 / mics
-    along = weight = late = late_weight = left = benefit = fill(0)
+    leakage = now.mic_power * _LEAKAGE
+    along = weight = late = late_weight = heard = left = benefit = fill(0)
     leaning = chance = counted = 0.0
     for g in range(groups):
         x = recent(f.history, g)
@@ -187,6 +190,7 @@ def step(f: Kalman, mic: LaneArray, activity: float) -> None:
             cross += error * conj(echo) * share
 
         noise = _follow_noise(f.noise[g], error_power, doubt, _NOISE_RATE if now.settled else 1.0)
+        noise += leakage
         precision = 1 / (doubt + noise)
         store(f.doubt[g], doubt)
         store(f.kept[g], 1 - doubt * precision * _POSTERIOR)
@@ -218,6 +222,7 @@ def step(f: Kalman, mic: LaneArray, activity: float) -> None:
         weight += echo_power * precision
         late -= imag(cross) * precision * k
         late_weight += echo_power * precision * k * k
+        heard += mic_power
         left += error_power
         if g < SPEECH_GROUPS:
             benefit += (mic_power - error_power) / (mic_power + error_power + QUIET)
@@ -227,7 +232,7 @@ def step(f: Kalman, mic: LaneArray, activity: float) -> None:
         for g in range(groups):
             store(f.error[m, g], load(f.error[m, g]) - load(f.echo[m, g]) * louder)
 
-    now.settled, now.error_power = True, total(left)
+    now.settled, now.mic_power, now.error_power = True, total(heard), total(left)
     now.benefit = total(benefit) / (SPEECH_GROUPS * lanes.WIDTH)
     now.late, now.late_weight = total(late), total(late_weight)
     now.change = _change(leaning, chance, counted, total(weight), _LEAN_CHANCE)

@@ -39,7 +39,7 @@ def random_call(
 
     talker = np.zeros(samples)
     if local_sounds and rng.random() < 0.8:
-        room = Room(rt60_s, rng.uniform(-3, 15), int(rng.integers(2**31)))
+        room = Room(rt60_s, rng.uniform(-3, 25), int(rng.integers(2**31)))
         speech = devices.colour(rng, voice(rng, samples, rate), rate, 3)
         speech = at_level(speech, gain(rng.uniform(-16, 10)))
         talker = hear(speech * _turns(rng, samples, rate, 3.5, 2.5), room.response(rate))[:, 0]
@@ -92,6 +92,8 @@ def _loudspeaker(rng: np.random.Generator, ref: Signal, rate: int, faults: float
         sound = devices.compress(sound, rate, rng.uniform(-10, 10), rng.uniform(1.3, 6), release_s)
     if rng.random() < 0.7 * faults:
         sound = devices.distort(sound, rng.uniform(3, 24), rng.uniform(0, 0.3), rng.uniform(2, 8))
+    if rng.random() < 0.15 * faults:  # processing of which the reference knows nothing
+        sound = sound * devices.wobble(rng, len(sound), rate, rng.uniform(1, 6))
     high_hz = rng.uniform(3500, 8000) if rng.random() < 0.2 else rate
     sound = devices.band_limit(sound, rate, _log_uniform(rng, 40, 800 if faults else 200), high_hz)
     if rng.random() < 0.35 * faults:
@@ -149,5 +151,5 @@ def _microphone(rng: np.random.Generator, mic: Signal, rate: int) -> Signal:
         release_s = _log_uniform(rng, 0.1, 2)
         return devices.compress(mic, rate, rng.uniform(-8, 8), rng.uniform(2, 10), release_s)
     if kind < 0.24:
-        return devices.gate(mic, rate, rng.uniform(-20, -3), rng.uniform(8, 40))
+        return devices.gate(mic, rate, rng.uniform(-20, 0), rng.uniform(8, 60))
     return mic

@@ -44,6 +44,12 @@ def compress(
     return np.asarray(audio * over ** (1 / ratio - 1))
 
 
+def wobble(rng: np.random.Generator, samples: int, rate: int, spread_db: float) -> Signal:
+    """A gain that wanders by about `spread_db`, a few times a second."""
+    stops = np.arange(0, samples + rate, rate * rng.uniform(0.05, 0.6))
+    return np.interp(np.arange(samples), stops, 10 ** (rng.normal(0, spread_db, len(stops)) / 20))
+
+
 def gate(audio: Signal, rate: int, threshold_db: float, depth_db: float) -> Signal:
     """A noise gate, as in devices that process their microphone before anyone sees it."""
     under = envelope(audio, rate, 0.05) / gain(threshold_db)

@@ -40,7 +40,10 @@ class Room:
         here, there = (self._tail(rng, taps, rate, mics) for _ in range(2))
         tail = np.cos(turn) * here + np.sin(turn) * there
         reflected = _unit(_unit(early / (1 + 1j * hertz / 6000)) + _unit(tail))
-        return fft.irfft(_unit(direct + gain(-self.direct_db) * reflected), taps, axis=0)
+        # A converter's filter. Without it a fractional delay would ring on at half the rate.
+        converter = np.sin(np.pi / 2 * np.minimum((1 - 2 * hertz / rate) / 0.06, 1)) ** 2
+        spectrum = _unit(direct + gain(-self.direct_db) * reflected) * converter
+        return fft.irfft(spectrum, taps, axis=0)
 
     def _tail(self, rng: np.random.Generator, taps: int, rate: int, mics: int) -> Signal:
         """The spectrum of decaying noise whose high octaves die first."""

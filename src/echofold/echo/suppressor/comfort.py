@@ -24,8 +24,8 @@ _RATE = 0.1  # per hop
 _RISE = 0.006  # per hop: 3 dB a second
 _FIRST_RISE = 0.15  # of the gap, until a bin has been heard for about `_FIRST_HOPS`
 _FIRST_HOPS = 30.0
-_RESIDUAL = 0.01  # of the echo estimate: what lies under this may be the filter's own error
-_BIAS = 1.7  # a running minimum lies further under the mean than this; too little beats too much
+_RESIDUAL = 0.2  # of the echo estimate: what lies under this may be the filter's own error
+_LEVEL = 0.9  # of the running minimum, which echo can only raise: too little beats too much
 _PHASORS = lanes.pack(np.exp(2j * np.pi * np.random.default_rng(0).random(256 * lanes.WIDTH)))
 
 
@@ -90,7 +90,7 @@ def add(comfort: Comfort, passed: LaneArray, share: float, clean: LaneArray) -> 
             # The product of two entries: a short table then never sounds periodic.
             one, other = (now.seed >> 23) & (count - 1), (now.seed >> 15) & (count - 1)
             phasor = load(comfort.phasors[one]) * load(comfort.phasors[other])
-            floor = least(load(comfort.floor[m, g]) * _BIAS, load(comfort.smooth[m, g]))
+            floor = least(load(comfort.floor[m, g]) * _LEVEL, load(comfort.smooth[m, g]))
             output = (load(comfort.output[m, g]) + power(load(clean[m, g])) + QUIET) * 0.5
             store(comfort.output[m, g], output)
             # None where a talker covers the gap.
