@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -185,6 +186,18 @@ def test_raw_audio_flows_through_before_its_input_ends():
         rest, _ = run.communicate(both[1600:].tobytes() + b"\x01")
     out = np.frombuffer(early + rest, np.int16).reshape(-1, 2)
     assert_array_equal(out, through(Canceller(RATE, mics=2), both[:, :2], both[:, 2:]))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_keeps_what_came_through_a_pipe(folder):
+    both = pcm(np.hstack([MIC, REF])).tobytes()
+    words = ["cancel", "-", "--raw", "s16le:16000:3", "--ref-channels", "3", "-o", "out.raw"]
+    with subprocess.Popen([*COMMAND, *words], stdin=subprocess.PIPE) as run:
+        run.stdin.write(both)  # more than a pipe holds, so most has been read when this returns
+        run.send_signal(signal.SIGINT)
+        run.communicate()
+    assert run.returncode == 0
+    assert (folder / "out.raw").stat().st_size > len(both) / 2
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -201,6 +201,13 @@ def test_without_an_echo_the_microphone_passes_untouched(playback, suppress):
     assert_array_equal(through(Canceller(RATE, suppress=suppress), mic, ref), mic)
 
 
+def test_mains_hum_in_both_signals_is_no_echo():
+    hum = 0.01 * np.sin(2 * np.pi * np.outer(np.arange(10 * RATE) / RATE, [50, 100, 150])).sum(1)
+    # Each has its own noise: with none, the pauses would be an exact copy, which is an echo.
+    mic = np.float32(speech(10, "john") + hum[:, None] + white(10, level_db=-70))
+    assert_array_equal(stream(mic, hum[:, None] + white(10, seed=1, level_db=-90)), mic)
+
+
 def test_two_clicks_that_coincide_are_no_echo():
     mic, ref = speech(4, "john") / 5, speech(4, "cori") / 5
     mic[2000], ref[1000] = 0.9, 0.9

@@ -84,6 +84,15 @@ def test_rounding_noise_before_the_start_is_not_learned_from():
     assert over_db(mic, outs[0], 0, 0.2) > 15
 
 
+@pytest.mark.parametrize("name", ["john", "cori"])
+def test_offsets_in_the_silence_before_a_late_echo_are_not_taken_for_it(name):
+    ref = speech(8, name, start_s=0.5) + 1e-4
+    mic = echo_of(ref, delay_s=0.9) + 2e-3 * np.exp(-np.arange(len(ref)) / RATE)[:, None]
+    out, summary = run(mic, ref)
+    assert summary.delay_ms == pytest.approx(902, abs=1)
+    assert over_db(mic, out, 1) > 25
+
+
 def test_a_talker_whom_the_far_end_echoes_back_is_kept():
     far = PLAYBACK[: 20 * RATE].copy()
     far[between(7, 13)] = 0

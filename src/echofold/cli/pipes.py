@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,6 +20,7 @@ from echofold.cli.shared import split_channels
 from echofold.echo.canceller import Canceller
 from echofold.echo.streams import in_step
 from echofold.errors import EchofoldError
+from echofold.interrupts import as_stop_request
 
 _STANDARD = Path("-")
 _BLOCK_S = 0.01
@@ -60,7 +63,9 @@ def cancel_pipes(
     with ExitStack() as stack:
         sink = _open_output(stack, output, inputs)
         sources = _open_input(stack, mic), _open_input(stack, ref) if ref else None
-        for out in in_step(canceller, blocks(*sources)):
+        # A file can be read again, so there an interrupt leaves no output.
+        stop = Event() if sources[0].seekable() else stack.enter_context(as_stop_request())
+        for out in in_step(canceller, takewhile(lambda _: not stop.is_set(), blocks(*sources))):
             sink.write(np.ascontiguousarray(out).tobytes())
             sink.flush()
             found = found or canceller.stats.locked

@@ -19,6 +19,8 @@ from echofold.compiled import lanes
 from echofold.compiled.kernels import Box, Scalars, box, entry, kernel, scalars, unchecked
 from echofold.compiled.lanes import QUIET, LaneArray, load
 from echofold.echo import checkpoint, finder, guard, tracker
+from echofold.echo.placing import look
+from echofold.echo.review import review
 from echofold.echo.signals import Signals, analyse, mean_power, new_signals
 from echofold.echo.suppressor import stage
 from echofold.echo.suppressor.network import Weights
@@ -166,10 +168,10 @@ def _hop(engine: Engine) -> None:
     whole = now.starts + len(stft.analysis) <= now.time <= now.ends
     sounding = mic_power > QUIET  # a muted microphone teaches nothing
     if whole and sounding:
-        tracker.look(track, f, signals, now.time)
+        look(track, f, signals, now.time)
     if whole and sounding and state.running:
         kalman.step(f, mic, state.activity)
-        tracker.review(track, f)
+        review(track, f)
     filtered = sounding and state.locked
     if not filtered:
         lanes.copy(mic, clean)

@@ -31,6 +31,8 @@ GROUPS = 8  # up to 4 kHz: every rate has it, and every loudspeaker plays it
 _BINS = GROUPS * lanes.WIDTH
 _FAINT = 1.0  # of a bin's usual power: below it the echo is probably lost in noise, and counts less
 _USUAL_HOPS = 100
+_LOWEST_BIN = 2  # any two offsets look alike
+_LEAST_WEIGHT = 0.05  # so that a hum in both signals, a few bins wide, is no tall peak
 
 
 class Finder(NamedTuple):
@@ -68,12 +70,14 @@ def remember(finder: Finder, stft: Stft, row: int) -> None:
     weight = fill(0)
     for g in range(GROUPS):
         x, usual = transform.spectrum(stft, row, g), load(finder.usual[g])
+        x = lanes.if_less(load(stft.bins[g]), _LOWEST_BIN, join(0, 0), x)
         usual += (power(x) + QUIET - usual) * (1 / _USUAL_HOPS)
         store(finder.usual[g], usual)
         x *= 1 / sqrt(power(x) + usual * _FAINT + QUIET)
         store(finder.played[now.newest, g], x)
         weight += power(x)
-    finder.weights[now.newest] = total(weight) / _BINS if total(weight) > 1e-3 else 0
+    mean = total(weight) / _BINS
+    finder.weights[now.newest] = max(mean, _LEAST_WEIGHT) if mean > 1e-5 else 0
 
 
 @kernel

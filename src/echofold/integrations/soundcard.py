@@ -1,9 +1,7 @@
 """Plays and records through PortAudio, with the canceller between."""
 
-import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +12,7 @@ from echofold.echo.stats import Stats
 from echofold.echo.streams import in_step
 from echofold.errors import EchofoldError
 from echofold.extras import optional
+from echofold.interrupts import as_stop_request
 
 _BLOCK_S = 0.02
 _BUFFER_S = 0.2  # nobody listens to the output as it comes, so safety is worth more than latency
@@ -112,7 +111,7 @@ def play_and_record(
             f"cannot record {canceller.mics} and play {canceller.speakers} channels "
             f"at {rate} Hz: {error}"
         ) from error
-    with _interruptible() as stop, stream:
+    with as_stop_request() as stop, stream:
         for index, clean in enumerate(in_step(canceller, blocks(stream, stop))):
             write(clean)
             if len(clean) and not index % _BLOCKS_PER_READING:
@@ -120,15 +119,3 @@ def play_and_record(
                 result.echo_found |= stats.locked
                 show(Reading(result.samples / rate, mic_db, ratio_db(rms(clean) ** 2, 1), stats))
     return result
-
-
-@contextmanager
-def _interruptible() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and a request to terminate into an event, since a recording cannot be redone."""
-    stop = threading.Event()
-    before = {n: signal.signal(n, lambda *_: stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

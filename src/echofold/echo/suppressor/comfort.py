@@ -56,7 +56,8 @@ def follow(
 ) -> None:
     """Learn from `unsuppressed` (mics, groups), where it is neither echo nor a talker.
 
-    `echo` (groups,) is the power of the estimate, `passed` (groups,) is the share that is let through, and `quiet` the odds that nobody speaks.
+    `echo` (groups,) is the power of the estimate, `passed` (groups,) the share that is let
+    through, and `quiet` the probability that nobody speaks.
     """
     now = comfort.now[0]
     now.hops += 1

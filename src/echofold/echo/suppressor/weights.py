@@ -37,7 +37,7 @@ def read(path: Path) -> dict[str, Signal]:
                     f"but this release reads version {_VERSION}"
                 )
             tensors = {name: file.get_tensor(name) for name in _SHAPES}
-    except (OSError, safetensors.SafetensorError) as error:
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
         raise EchofoldError(f"cannot read {path} as weights: {error}") from error
     for name, shape in _SHAPES.items():
         if tensors[name].shape != shape or not np.isfinite(tensors[name]).all():
