@@ -25,7 +25,7 @@ def cancel(
         Path, typer.Option("--output", "-o", help="A .wav, .flac, .ogg, .opus or .mp3 file.")
     ],
     ref: Annotated[
-        Path | None, typer.Argument(metavar="[REF]", help="What the loudspeakers played.")
+        Path | None, typer.Argument(metavar="REF", help="What the loudspeakers played.")
     ] = None,
     linear: shared.Linear = False,
     strength: shared.Strength = defaults.STRENGTH,

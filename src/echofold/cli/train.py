@@ -29,8 +29,8 @@ def suppressor(
             help="Keeps examples (0.55 GB an hour) and checkpoints. Default: beside the output."
         ),
     ] = None,
-    hours: Annotated[float, typer.Option(min=0.01, max=10_000, help="Of simulated calls.")] = 20,
-    steps: Annotated[int, typer.Option(min=1)] = 20_000,
+    hours: Annotated[float, typer.Option(min=0.01, max=10_000, help="Of simulated calls.")] = 18,
+    steps: Annotated[int, typer.Option(min=1)] = 30_000,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
     jobs: Annotated[int, typer.Option(min=1, max=256, help="Processor cores to use.")] = min(
         os.cpu_count() or 1, 8
