@@ -12,13 +12,14 @@ import numpy as np
 from common import header, pairs, row
 
 from echofold import Canceller
-from echofold.audio.levels import at_level, gain, rms
+from echofold.audio.levels import gain, rms
 from echofold.scenes.calls import random_call
 from echofold.scenes.rooms import Room, hear
 from echofold.scenes.speech import Corpus, audio_files
 
 RATE, CALLS, CALL_S = 16000, 120, 30
 WITHIN_S = 0.25
+SPANS_S = (1.5, WITHIN_S)  # over the longer one, a soft first syllable may lie far under -5 dB
 
 
 def speaking(mic, ref, rate):
@@ -50,6 +51,14 @@ def interruption(rng, voice, rate):
                 return hear(words, Room(0.3, 6, int(rng.integers(2**31))).response(rate))
 
 
+def is_caught(mic, ref, rate, words, at, span_s):
+    """With `words` from block `at` on, 5 dB under the echo over their first `span_s`."""
+    start, span, within = at * (rate // 100), round(span_s * rate), round(WITHIN_S * rate)
+    mixed = mic[: start + within].copy()
+    mixed[start:] += words[:within] * rms(mic[start : start + span]) / rms(words[:span]) * gain(-5)
+    return speaking(mixed, ref, rate)[at:].any()
+
+
 def measure(name, clips, voice, trials):
     rng, alarms, minutes, caught = np.random.default_rng(0), 0, 0.0, []
     for mic, ref, rate in clips:
@@ -63,17 +72,15 @@ def measure(name, clips, voice, trials):
             if rms(ref[at * size : (at + 50) * size]) > rms(ref) / 2
         ]
         for at in rng.choice(playing, trials) if playing else []:
-            words, mixed = interruption(rng, voice, rate), mic[: (at + 150) * size].copy()
-            mixed[at * size :] += at_level(words, rms(mixed[at * size :]) * gain(-5))
-            answers = speaking(mixed, ref, rate)[at : at + round(100 * WITHIN_S)]
-            caught.append(answers.any() and not alone[at])
-    row(
-        name,
-        f"{minutes:.1f}",
-        f"{10 * alarms / minutes:.1f}",
-        len(caught),
-        f"{np.mean(caught):.1%}",
-    )
+            words = interruption(rng, voice, rate)
+            caught.append(
+                [
+                    is_caught(mic, ref, rate, words, at, span_s) and not alone[at]
+                    for span_s in SPANS_S
+                ]
+            )
+    shares = (f"{share:.1%}" for share in np.mean(caught, axis=0))
+    row(name, f"{minutes:.1f}", f"{10 * alarms / minutes:.1f}", len(caught), *shares)
 
 
 def main():
@@ -82,7 +89,13 @@ def main():
     parser.add_argument("--pairs", type=Path)
     arguments = parser.parse_args()
     voice = Corpus(audio_files([arguments.speech]))
-    header("echo", "minutes", "false alarms in 10 min", "interruptions", "caught in 250 ms")
+    header(
+        "echo",
+        "minutes",
+        "false alarms in 10 min",
+        "interruptions",
+        *(f"caught, SER over {span_s} s" for span_s in SPANS_S),
+    )
     measure("simulated", simulated(voice), voice, 3)
     if arguments.pairs:
         measure("real", pairs(arguments.pairs), voice, 15)

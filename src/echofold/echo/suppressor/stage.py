@@ -26,7 +26,8 @@ _FILL_SPEAKING = (
 _FAINT = 1e-3  # an expected echo under this share of the background is no playback
 
 # Barge-in: evidence builds up over frames, so that a burst of echo does not trigger it.
-_SPEAKING_LOGIT = 1.5  # frames under this count against
+_STARTS_LOGIT = 6.5  # frames under this count against: a false alarm stops a reply, so be sure
+_GOES_ON_LOGIT = 1.0
 _SPEAKING_ON = 12.0
 _SPEAKING_FULL = 40.0
 
@@ -83,7 +84,8 @@ def suppress(
     if whole:
         features.measure(s.features, tracker, f, mic, clean, filtered)
         now.logit = network.run(s.network, s.features, s.logits)
-        now.evidence += min(max(now.logit - _SPEAKING_LOGIT, -3.0), 3.0)
+        needed = _GOES_ON_LOGIT if now.speaking else _STARTS_LOGIT
+        now.evidence += min(max(now.logit - needed, -3.0), 3.0)
         now.evidence = min(max(now.evidence, 0.0), _SPEAKING_FULL)
         now.speaking = now.evidence > (0.0 if now.speaking else _SPEAKING_ON)
 
