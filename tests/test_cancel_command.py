@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from support import COMMAND, RATE, command, echo_of, over_db, pcm, speech, through
 
 from echofold import Canceller
@@ -185,7 +185,8 @@ def test_raw_audio_flows_through_before_its_input_ends():
         early = os.read(run.stdout.fileno(), 4)
         rest, _ = run.communicate(both[1600:].tobytes() + b"\x01")
     out = np.frombuffer(early + rest, np.int16).reshape(-1, 2)
-    assert_array_equal(out, through(Canceller(RATE, mics=2), both[:, :2], both[:, 2:]))
+    # A process that compiled the kernels itself may round otherwise than one that loaded them.
+    assert_allclose(out, through(Canceller(RATE, mics=2), both[:, :2], both[:, 2:]), 0, atol=1)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")

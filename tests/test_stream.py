@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from support import RATE, echo_of, linear, over_db, pcm, speech, stream, talker_over, white
 
 from echofold import Canceller, EchofoldError
+from echofold.audio.blocks import like
 from echofold.echo import engine
 
 RATES = [8000, 11025, 12345, 16000, 22050, 32000, 44100, 48000, 96000]
@@ -71,6 +72,13 @@ def test_shape_and_type_come_back(dtype):
     out = Canceller(RATE, suppress=False).process((mic * scale).astype(dtype), pcm(ref))
     assert (out.shape, out.dtype) == (mic.shape, dtype)
     assert 25 < over_db(mic, out / scale, 3) < 50
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_integers_stop_at_full_scale_and_do_not_wrap(dtype):
+    limits = np.iinfo(dtype)
+    low, high = like(np.zeros(2, dtype), np.float32([[-1.5], [1.5]]))
+    assert (low, high) == (limits.min, pytest.approx(limits.max, rel=1e-7))
 
 
 def test_memory_layout_does_not_matter():

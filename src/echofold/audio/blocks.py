@@ -10,7 +10,12 @@ from echofold.errors import EchofoldError
 
 RATES_HZ = (8000, 96000)
 LARGEST_SAMPLE = 2.0**32  # floats on a 32-bit integer scale pass; their squares still fit float32
-_FULL_SCALE = {np.dtype(np.int16): 2.0**15, np.dtype(np.int32): 2.0**31}
+# For each integer type: its step, full scale, and least and greatest value. They are arrays
+# because NumPy takes twice as long over a Python number, and a block is short.
+_INTEGERS = {
+    np.dtype(kind): tuple(np.array(n, np.float32) for n in (1 / scale, scale, -scale, greatest))
+    for kind, scale, greatest in ((np.int16, 2**15, 2**15 - 1), (np.int32, 2**31, 2**31 - 128))
+}
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -38,8 +43,10 @@ def as_block(name: str, audio: Any) -> Signal:
         audio = audio[:, None]
     if audio.dtype is _FLOAT32:
         return np.ascontiguousarray(audio)
-    if audio.dtype in _FULL_SCALE:
-        return np.multiply(audio, 1 / _FULL_SCALE[audio.dtype], dtype=np.float32, order="C")
+    if limits := _INTEGERS.get(audio.dtype):
+        block = audio.astype(_FLOAT32, "C")
+        block *= limits[0]
+        return block
     if audio.dtype.kind != "f":
         raise EchofoldError(f"{name} must hold floats, int16 or int32, not {audio.dtype}")
     return np.ascontiguousarray(audio, np.float32)
@@ -48,9 +55,9 @@ def as_block(name: str, audio: Any) -> Signal:
 def like(original: Signal, block: Signal) -> Signal:
     """Undo `as_block`: the sample type and the number of axes of `original`."""
     if original.dtype is not _FLOAT32:
-        if scale := _FULL_SCALE.get(original.dtype):
-            scaled = np.rint(np.multiply(block, scale, dtype=np.float64))
-            block = np.minimum(np.maximum(scaled, -scale, out=scaled), scale - 1, out=scaled)
+        if limits := _INTEGERS.get(original.dtype):
+            _, scale, least, greatest = limits
+            block = np.minimum(np.maximum(np.rint(block * scale), least), greatest)
         block = block.astype(original.dtype)
     return block if original.ndim == 2 else block[:, 0]
 
