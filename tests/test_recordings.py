@@ -62,6 +62,16 @@ def test_lines_up_again_where_the_recorder_left_out_silence(gaps_s):
     assert summary.realignments == 3
 
 
+@pytest.mark.parametrize("ppm", [-200, -120, 150])
+def test_finds_each_gap_under_drift_up_to_a_short_last_reply(ppm):
+    replies = np.split(PLAYBACK[: round(9.9 * RATE)], [round(s * RATE) for s in (3.9, 6.5, 9)])
+    played = np.concatenate([np.pad(part[:, 0], (RATE // 2, 0)) for part in replies])
+    mic = echo_of(devices.drift(played, RATE, ppm)[:, None])
+    out, summary = run(mic, np.concatenate(replies))
+    assert summary.realignments == 3
+    assert over_db(mic, out) > 18
+
+
 def test_lines_up_again_where_the_microphone_lost_seconds():
     ref = PLAYBACK[: 24 * RATE]
     mic = np.delete(echo_of(ref), between(9, 13.5), axis=0)

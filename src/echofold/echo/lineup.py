@@ -41,7 +41,6 @@ class _Run:
     last: int
     first_offset: int
     offset: int
-    slope: float  # the mean product of the two signals where they match, with its sign
 
 
 def line_up(mic: Track, ref: Track, progress: Callable[[float], None]) -> list[Piece]:
@@ -116,7 +115,7 @@ def _runs(
 ) -> list[_Run]:
     runs: list[_Run] = []
     misses = 0
-    for at in range(0, max(heard.samples - window // 2, 1), window // 2):
+    for at in range(0, max(heard.samples - _RATE // 4, 1), window // 2):
         progress(at / max(heard.samples, 1))
         audio = heard.read(at, at + window)[:, 0]
         run = runs[-1] if runs else None
@@ -125,12 +124,12 @@ def _runs(
             offset, height = _best(audio, at, played, run.offset, min(reach, _RATE))
             if abs(height) > _STAY_SIGMAS:
                 if abs(offset - run.first_offset) > WANDER_S * _RATE:
-                    runs.append(_Run(at, at, offset, offset, run.slope))
+                    runs.append(_Run(at, at, offset, offset))
                 runs[-1].last, runs[-1].offset, misses = at, offset, 0
                 continue
         for offset, height in _matches(audio, at, played, run, misses):
             if abs(height) > _MOVE_SIGMAS:
-                runs.append(_Run(at, at, offset, offset, height / window**0.5))
+                runs.append(_Run(at, at, offset, offset))
                 misses = -1
                 break
         misses += 1
@@ -154,6 +153,24 @@ def _without_returns(runs: list[_Run]) -> list[_Run]:
     return [run for run in runs if not any(same(run.offset, offset) for offset in returns)]
 
 
+def _likeness(heard: Track, played: Track, start: int, stop: int, offset: int) -> Signal:
+    """For each sample, the squared correlation around it, less what chance gives.
+
+    It takes in the neighbouring offsets: drift moves the echo, and half a sample can flip its sign.
+    """
+
+    def around(values: Signal) -> Signal:
+        sums = np.cumsum(values, dtype=np.float64)
+        return sums[_FRAME:] - sums[:-_FRAME]
+
+    start, stop = start - _FRAME // 2, stop + _FRAME // 2
+    mic = heard.read(start, stop)[:, 0]
+    products = (
+        mic * played.read(start - lag, stop - lag)[:, 0] for lag in range(offset - 2, offset + 3)
+    )
+    return np.sum([around(product) ** 2 - around(product**2) for product in products], axis=0)
+
+
 def _seam(
     heard: Track, played: Track, before: _Run, after: _Run, window: int, last: Piece
 ) -> Piece:
@@ -164,12 +181,8 @@ def _seam(
     earliest = max(before.last, last.start + last.gap)
     best, most, running = earliest, 0.0, 0.0
     for start, stop in spans(earliest, after.first + window - gap):
-        old, new = (
-            np.sign(run.slope)
-            * heard.read(start + late, stop + late)[:, 0]
-            * played.read(start + late - offset, stop + late - offset)[:, 0]
-            for run, late, offset in ((before, 0, before.offset), (after, gap, after.first_offset))
-        )
+        old = _likeness(heard, played, start, stop, before.offset)
+        new = _likeness(heard, played, start + gap, stop + gap, after.first_offset)
         evidence = running + np.cumsum(old - new, dtype=np.float64)
         if evidence.max() > most:
             best, most = start + int(evidence.argmax()), evidence.max()
