@@ -137,6 +137,15 @@ def test_bad_options_are_named(options, message):
         Canceller(**{"rate": RATE, **options})
 
 
+def test_a_refused_block_does_not_change_the_type_that_flush_gives():
+    canceller = Canceller(RATE)
+    canceller.process(np.zeros(160, np.int16), np.zeros(160))
+    with pytest.raises(EchofoldError):
+        canceller.process(np.full((160, 1), np.nan), np.zeros(160))
+    last = canceller.flush()
+    assert (last.shape, last.dtype) == ((canceller.latency,), np.int16)
+
+
 def test_reset_gives_a_new_canceller():
     ref = speech(2)
     mic = echo_of(ref)

@@ -146,7 +146,7 @@ def cancel_files(
 
 def report(summary: "Summary", output: Path) -> None:
     if summary.delay_ms is None or summary.drift_ppm is None:
-        say("No echo of the reference was found in the microphone, so nothing was removed.")
+        say(shared.NO_ECHO)
     else:
         say(
             f"Echo found at {summary.delay_ms:.0f} ms, "

@@ -76,7 +76,7 @@ def live(
         print(file=sys.stderr)
     say(f"Wrote {output} ({result.samples / track.rate:.1f} s).")
     if not result.echo_found:
-        say("No echo of the playback was found in the microphone, so nothing was removed.")
+        say(shared.NO_ECHO)
     if result.dropouts:
         say(f"Times that the audio device dropped samples: {result.dropouts}.")
     if result.failure:

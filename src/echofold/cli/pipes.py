@@ -16,7 +16,7 @@ from echofold.audio.levels import Signal
 from echofold.audio.outputs import check_output, whole
 from echofold.audio.pcm import Layout
 from echofold.cli.console import say
-from echofold.cli.shared import split_channels
+from echofold.cli.shared import NO_ECHO, split_channels
 from echofold.echo.canceller import Canceller
 from echofold.echo.streams import in_step
 from echofold.errors import EchofoldError
@@ -70,7 +70,7 @@ def cancel_pipes(
             sink.flush()
             found = found or canceller.stats.locked
     if not found:
-        say("No echo of the reference was found in the microphone, so nothing was removed.")
+        say(NO_ECHO)
 
 
 def _open_input(stack: ExitStack, path: Path) -> BinaryIO:

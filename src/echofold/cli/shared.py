@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Options and messages that several commands share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from echofold.errors import EchofoldError
+
+NO_ECHO = "No echo of the reference was found in the microphone, so nothing was removed."
 
 Linear = Annotated[bool, typer.Option("--linear", help="Only the linear filter: no suppressor.")]
 Strength = Annotated[

@@ -73,10 +73,10 @@ class Canceller:
             check_finite("mic", heard)
             check_finite("ref", played)
             playback.put(played, about_to_take=len(heard))
-            return like(mic, self._cancel(heard, playback.take(len(heard))))
-        out = self._cancel(heard, played)
+            return self._cancel(mic, heard, playback.take(len(heard)))
+        out = self._cancel(mic, heard, played)
         playback.starved = False
-        return like(mic, out)
+        return out
 
     def play(self, ref: Signal) -> None:
         """Queue playback at `ref_rate`, at any pace. It starts when the queue reaches it."""
@@ -100,7 +100,7 @@ class Canceller:
         """Cancel one block against as much queued playback, or against silence if there is none."""
         heard = self._heard(mic)
         check_finite("mic", heard)
-        return like(mic, self._cancel(heard, self._playback.take(len(heard))))
+        return self._cancel(mic, heard, self._playback.take(len(heard)))
 
     def flush(self) -> Signal:
         """End the stream: its last `latency` samples, shaped and typed as the last output was.
@@ -109,9 +109,9 @@ class Canceller:
         """
         engine.mark_end(self._engine)
         silence = np.tile(self._engine.signals.mic.offset, (self.latency, 1))
-        out = self._cancel(silence, self._playback.take(self.latency))
+        out = self._cancel(self._last_mic, silence, self._playback.take(self.latency))
         engine.mark_start(self._engine)
-        return like(self._last_mic, out)
+        return out
 
     @property
     def stats(self) -> Stats:
@@ -130,7 +130,6 @@ class Canceller:
         block = as_block("mic", mic)
         if block.shape[1] != self.mics:
             raise wrong_channels("mic", block, f"this Canceller was made with mics={self.mics}")
-        self._last_mic = mic
         return block
 
     def _played(self, ref: Signal) -> Signal:
@@ -141,9 +140,11 @@ class Canceller:
             )
         return block
 
-    def _cancel(self, heard: Signal, played: Signal) -> Signal:
+    def _cancel(self, mic: Signal, heard: Signal, played: Signal) -> Signal:
+        """The output, shaped and typed as the caller's `mic`."""
         out = np.empty(heard.shape, np.float32)
         if not self._run(heard, played, out):
             check_finite("mic", heard)
             check_finite("ref", played)
-        return out
+        self._last_mic = mic
+        return like(mic, out)

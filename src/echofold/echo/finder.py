@@ -26,9 +26,9 @@ from echofold.compiled.lanes import (
     total,
 )
 from echofold.echo.signals import mix_weight
+from echofold.filters.kalman import SPEECH_GROUPS
 
-GROUPS = 8  # up to 4 kHz: every rate has it, and every loudspeaker plays it
-_BINS = GROUPS * lanes.WIDTH
+_BINS = SPEECH_GROUPS * lanes.WIDTH
 _FAINT = 1.0  # of a bin's usual power: below it the echo is probably lost in noise, and counts less
 _USUAL_HOPS = 100
 _LOWEST_BIN = 2  # any two offsets look alike
@@ -36,22 +36,22 @@ _LEAST_WEIGHT = 0.05  # so that a hum in both signals, a few bins wide, is no ta
 
 
 class Finder(NamedTuple):
-    played: LaneArray  # (lags, GROUPS): a ring of the reference's phases
+    played: LaneArray  # (lags, SPEECH_GROUPS): a ring of the reference's phases
     weights: Signal  # (lags,): the mean power of each of those frames, from 0 to 1
-    usual: LaneArray  # (GROUPS,): the reference's power
-    heard: LaneArray  # (GROUPS,): the microphones' phases
-    cross: LaneArray  # (lags, GROUPS)
+    usual: LaneArray  # (SPEECH_GROUPS,): the reference's power
+    heard: LaneArray  # (SPEECH_GROUPS,): the microphones' phases
+    cross: LaneArray  # (lags, SPEECH_GROUPS)
     variance: Signal  # (lags,): what that of `cross` would be for unrelated signals
     now: Scalars
 
 
 def new_finder(lags: int) -> Finder:
     return Finder(
-        lanes.zeros((lags, GROUPS), COMPLEX),
+        lanes.zeros((lags, SPEECH_GROUPS), COMPLEX),
         np.zeros(lags, np.float32),
-        lanes.zeros((GROUPS,), REAL),
-        lanes.zeros((GROUPS,), COMPLEX),
-        lanes.zeros((lags, GROUPS), COMPLEX),
+        lanes.zeros((SPEECH_GROUPS,), REAL),
+        lanes.zeros((SPEECH_GROUPS,), COMPLEX),
+        lanes.zeros((lags, SPEECH_GROUPS), COMPLEX),
         np.zeros(lags, np.float32),
         scalars(newest=0, stale=False),  # set `stale` to make the next search start afresh
     )
@@ -68,7 +68,7 @@ def remember(finder: Finder, stft: Stft, row: int) -> None:
     now = finder.now[0]
     now.newest = (now.newest or len(finder.played)) - 1
     weight = fill(0)
-    for g in range(GROUPS):
+    for g in range(SPEECH_GROUPS):
         x, usual = transform.spectrum(stft, row, g), load(finder.usual[g])
         x = lanes.if_less(load(stft.bins[g]), _LOWEST_BIN, join(0, 0), x)
         usual += (power(x) + QUIET - usual) * (1 / _USUAL_HOPS)
@@ -88,7 +88,7 @@ def search(finder: Finder, stft: Stft, mic: LaneArray, keep: float) -> tuple[flo
     """
     now, lags = finder.now[0], len(finder.played)
     keep, now.stale = 0.0 if now.stale else keep, False
-    for g in range(GROUPS):
+    for g in range(SPEECH_GROUPS):
         mix = join(0, 0)
         for m in range(len(mic)):
             mix += load(mic[m, g]) * mix_weight(m)
@@ -99,7 +99,7 @@ def search(finder: Finder, stft: Stft, mic: LaneArray, keep: float) -> tuple[flo
         at = now.newest + lag - (lags if now.newest + lag >= lags else 0)
         if finder.weights[at] or not keep:  # evidence does not fade while nothing plays
             energy = fill(0)
-            for g in range(GROUPS):
+            for g in range(SPEECH_GROUPS):
                 term = load(finder.heard[g]) * conj(load(finder.played[at, g]))
                 cross = load(finder.cross[lag, g]) * keep + term
                 store(finder.cross[lag, g], cross)
@@ -135,6 +135,6 @@ def forget(finder: Finder) -> None:
     """Drop the reference frames, which no longer lie at the lags that they stand for."""
     for lag in range(len(finder.played)):
         finder.weights[lag] = 0
-        for g in range(GROUPS):
+        for g in range(SPEECH_GROUPS):
             store(finder.played[lag, g], join(0, 0))
     finder.now[0].stale = True

@@ -81,15 +81,15 @@ def _whiten(track: Track) -> Iterable[Signal]:
 
 
 def _best(heard: Signal, at: int, played: Track, centre: int, reach: int) -> tuple[int, float]:
-    """The offset within `reach` of `centre` that fits `heard` best, and its signed height."""
+    """The offset within `reach` of `centre` that fits `heard` best, and its height."""
     start = max(at - centre - reach, -len(heard))
     stop = min(at - centre + reach, played.samples) + len(heard)
     if stop - start < len(heard):
         return centre, 0.0
     size = fft.next_fast_len(stop - start, real=True)
     product = fft.rfft(played.read(start, stop)[:, 0], size) * fft.rfft(heard, size).conj()
-    correlation = fft.irfft(product, size)[: stop - start - len(heard) + 1]
-    lag = int(np.abs(correlation).argmax())
+    correlation = np.abs(fft.irfft(product, size)[: stop - start - len(heard) + 1])
+    lag = int(correlation.argmax())
     return at - start - lag, float(correlation[lag]) / len(heard) ** 0.5
 
 
@@ -101,12 +101,12 @@ def _matches(
     near = _best(heard, at, played, offset, 2 * _RATE)
     if run:
         resumed = _best(heard, at, played, offset + at - run.last, _RESUME_S * _RATE)
-        yield max(near, resumed, key=lambda match: abs(match[1]))
+        yield max(near, resumed, key=lambda match: match[1])
     if misses < 4 or not misses % 8:  # a wide search costs as much as cancelling ten seconds
         far = _best(heard, at, played, offset, round(REACH_S * _RATE))
         # Music repeats itself, so a match far away must be clearly the better one.
-        yield far if abs(far[1]) > 1.25 * abs(near[1]) else near
-    elif not run and abs(near[1]) > _MOVE_SIGMAS:
+        yield far if far[1] > 1.25 * near[1] else near
+    elif not run and near[1] > _MOVE_SIGMAS:
         yield from _matches(heard, at, played, None, 0)
 
 
@@ -122,13 +122,13 @@ def _runs(
         if run:
             reach = round(_STAY_S * _RATE + 400e-6 * (at - run.last))  # drift goes on unheard
             offset, height = _best(audio, at, played, run.offset, min(reach, _RATE))
-            if abs(height) > _STAY_SIGMAS:
+            if height > _STAY_SIGMAS:
                 if abs(offset - run.first_offset) > WANDER_S * _RATE:
                     runs.append(_Run(at, at, offset, offset))
                 runs[-1].last, runs[-1].offset, misses = at, offset, 0
                 continue
         for offset, height in _matches(audio, at, played, run, misses):
-            if abs(height) > _MOVE_SIGMAS:
+            if height > _MOVE_SIGMAS:
                 runs.append(_Run(at, at, offset, offset))
                 misses = -1
                 break

@@ -14,9 +14,8 @@ from echofold.echo.lineup import WANDER_S, Piece, line_up
 from echofold.echo.options import MOST_MICS, MOST_SPEAKERS, File, Options
 from echofold.echo.tracker import HUNT_HOPS, SEARCH_S
 
-_AHEAD_S = (
-    WANDER_S + 0.05
-)  # the reference is handed over early, so that its echo is never ahead of it
+# The reference is handed over early, so that its echo is never ahead of it.
+_AHEAD_S = WANDER_S + 0.05
 _REHEARSE_HOPS = 500  # of playback, learned from before a piece is cancelled from its start
 _REALIGN_HOPS = 40
 _STEP_S = 0.5

@@ -36,7 +36,7 @@ from echofold.filters.covariance import BLOCK
 from echofold.filters.history import History, new_history, predict, recent
 
 LEAD_TAPS = 2  # frames ahead of the direct sound, which overlapping frames leak into
-SPEECH_GROUPS = 8  # up to 4 kHz
+SPEECH_GROUPS = 8  # up to 4 kHz: every rate has it, and every loudspeaker plays it
 
 # What a path is expected to look like.
 _PRIOR = 0.6  # its energy, as a share of the microphone's power over the reference's

@@ -20,9 +20,7 @@ from echofold.filters.kalman import Kalman
 OVERSHOOT = 1.02  # lets a sigmoid reach a gain of exactly one
 _TOP_BANDS = 6  # from 5.5 kHz: their mean gain serves everything above 8 kHz
 _HOLD_HOPS = 60  # a room rings on after the filter's tail
-_FILL_SPEAKING = (
-    0.3  # of the comfort noise: a talker hides the gaps, and noise would blur the words
-)
+_FILL_SPEAKING = 0.3  # of the comfort noise: a talker hides the gaps, and noise blurs the words
 _FAINT = 1e-3  # an expected echo under this share of the background is no playback
 
 # Barge-in: evidence builds up over frames, so that a burst of echo does not trigger it.
