@@ -1,0 +1,1 @@
+"""Priors: decoders of responses, and their file."""
