@@ -14,7 +14,18 @@ __all__ = ["Canceller", "EchofoldError", "Stats", "cancel"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `echofold --help` does not wait for Numba.
-_HOMES = {"Canceller": "echo.canceller", "Stats": "echo.stats", "cancel": "echo.recordings"}
+_HOMES = {
+    "Canceller": "echo.canceller",
+    "Prior": "priors.prior",
+    "Stats": "echo.stats",
+    "Transcriber": "speech.transcriber",
+    "Word": "transcripts.words",
+    "cancel": "echo.recordings",
+    "identify": "paths.identification",
+    "learn_prior": "training.priors",
+    "load_prior": "priors.prior",
+    "transcribe": "speech.transcriber",
+}
 
 
 def __getattr__(name: str) -> Any:

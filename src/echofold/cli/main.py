@@ -1,27 +1,38 @@
 """The `echofold` command."""
 
+import importlib
+import pkgutil
 import signal
 import sys
+from types import ModuleType
 from typing import Annotated
 
 import typer
 
 import echofold
-from echofold.cli import cancel, demo, live, train
+from echofold.cli import commands
 from echofold.cli.console import say
 from echofold.errors import EchofoldError
 
-app = typer.Typer(
-    help="Let a device listen while it speaks.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(cancel.cancel)
-app.command()(demo.demo)
-app.command()(live.live)
-app.add_typer(train.app, name="train")
+
+def _group(package: ModuleType, summary: str | None) -> typer.Typer:
+    group = typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for found in pkgutil.iter_modules(package.__path__):
+        module = importlib.import_module(f"{package.__name__}.{found.name}")
+        if found.ispkg:
+            group.add_typer(_group(module, module.__doc__), name=found.name)
+        else:
+            group.command()(getattr(module, found.name))
+    return group
+
+
+app = _group(commands, "Let a device listen while it speaks.")
 
 
 def _print_version(asked: bool) -> None:

@@ -20,6 +20,13 @@ Tail = Annotated[
 Weights = Annotated[
     Path | None, typer.Option(help="Suppressor weights from `echofold train suppressor`.")
 ]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="Processes to run. Default: one for each core.")
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is there."),
+]
 
 
 def channels(option: str, text: str, available: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,6 +18,7 @@ Scalars = NDArray[Any]  # one record of named numbers, which kernels change in p
 
 # No "nnan" or "ninf": kernels look for both.
 _OPTIONS = {"fastmath": {"contract", "nsz", "reassoc", "arcp"}, "error_model": "numpy"}
+_IMPORT = re.compile(r"^from (echofold\S*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
@@ -61,13 +63,30 @@ class _PackageCache(caching.FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _source_digest()
+        self._cache_file._source_stamp = _source_digest(function.__module__)
+
+
+def _source_digest(module: str) -> bytes:
+    """Of a module and of all the kernels' modules that it imports, however indirectly."""
+    found, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found[name], imports = _source(name)
+            waiting += imports
+    return hashlib.sha256(b"".join(found[name] for name in sorted(found))).digest()
 
 
 @functools.cache
-def _source_digest() -> bytes:
-    sources = map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(b"".join(s for s in sources if b"echofold.compiled" in s)).digest()
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """Nothing for a name that is no module of this package, or one with no kernel."""
+    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_bytes() if path.is_file() else b""
+    if b"echofold.compiled" not in source:
+        return b"", []
+    imports = []
+    for home, names in _IMPORT.findall(source.decode()):
+        imports += [home, *(f"{home}.{name}" for name in re.findall(r"\b[a-z_]+\b", names))]
+    return source, imports
 
 
 @structref.register

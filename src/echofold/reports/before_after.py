@@ -1,35 +1,24 @@
 """A picture of a recording before and after cancellation."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 
 from echofold.audio.levels import SILENCE, Signal
-from echofold.audio.outputs import whole
 from echofold.audio.tracks import Track
-from echofold.errors import EchofoldError
+from echofold.reports import figures
 
-_SUFFIXES = (".png", ".svg", ".pdf")
 _COLUMNS = 1200  # a long recording is sampled, so that the cost does not grow with it
 _FRAME_S = 0.032
 _RANGE_DB = 80
 
 
-def check_drawable(path: Path) -> None:
-    if path.suffix.lower() not in _SUFFIXES:
-        raise EchofoldError(f"cannot draw {path}: its name must end in {', '.join(_SUFFIXES)}")
-
-
 def draw(before: Track, after: Track, title: str, path: Path) -> None:
     """Two spectrograms on one scale, and both levels over time. Channels are averaged in power."""
-    from matplotlib.figure import Figure
-
     duration_s = before.samples / before.rate
     powers = {"before": _spectrogram(before), "after": _spectrogram(after)}
     top_db = _decibels(powers["before"].max())
-    figure = Figure((11, 7), layout="constrained")
-    figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
+    figure = figures.new_figure(title)
     *pictures, levels = figure.subplots(3, 1, sharex=True)
     for axes, (name, power) in zip(pictures, powers.items(), strict=True):
         image = axes.imshow(
@@ -49,11 +38,7 @@ def draw(before: Track, after: Track, title: str, path: Path) -> None:
     loudest_db = _decibels(powers["before"].sum(0).max())
     levels.set(xlabel="seconds", ylabel="dBFS", ylim=(loudest_db - _RANGE_DB, loudest_db + 5))
     levels.legend(loc="lower right", ncols=2)
-    with whole(path) as draft, warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # a title in a script that the font lacks
-        figure.savefig(draft, dpi=110)
+    figures.save(figure, path)
 
 
 def _spectrogram(track: Track) -> Signal:

@@ -30,14 +30,18 @@ def fit(
     steps: int,
     checkpoint: Path,
     report: Callable[[int, float], None],
+    *,
+    optimisers: list[Optimizer] | None = None,
+    schedule: Callable[[int], float] | None = None,
 ) -> None:
-    """Take a step on each loss that `losses_at(step)` gives. It must depend on `step` alone."""
-    matrices = [p for p in model.parameters() if p.ndim == 2]
-    others = [p for p in model.parameters() if p.ndim != 2]
-    optimisers = [
-        torch.optim.Muon(matrices, weight_decay=_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=0),
-    ]
+    """Take a step on each loss that `losses_at(step)` gives. It must depend on `step` alone.
+
+    `schedule(step)` is the share of each optimiser's own learning rate. By default the optimisers
+    are Muon and AdamW, with a short warm-up and a linear decay.
+    """
+    optimisers = optimisers or _muon_and_adamw(model)
+    schedule = schedule or (lambda at: min((at + 1) / (_WARM_UP_SHARE * steps), 1 - at / steps))
+    rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in optimisers]
     step = _resume(model, optimisers, checkpoint) if checkpoint.exists() else 0
     saved_at = time.monotonic()
     while step < steps:
@@ -45,15 +49,24 @@ def fit(
             model.zero_grad()
             torch.autograd.backward(loss)
             nn.utils.clip_grad_norm_(model.parameters(), _LARGEST_GRADIENT, error_if_nonfinite=True)
-            share = min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = _LEARNING_RATE * share
+            for optimiser, own in zip(optimisers, rates, strict=True):
+                for group, rate in zip(optimiser.param_groups, own, strict=True):
+                    group["lr"] = rate * schedule(step)
                 optimiser.step()
             step += 1
             report(step, loss.item())
         if step == steps or time.monotonic() - saved_at >= _CHECKPOINT_EVERY_S:
             _save(model, optimisers, step, checkpoint)
             saved_at = time.monotonic()
+
+
+def _muon_and_adamw(model: nn.Module) -> list[Optimizer]:
+    matrices = [p for p in model.parameters() if p.ndim == 2]
+    others = [p for p in model.parameters() if p.ndim != 2]
+    return [
+        torch.optim.Muon(matrices, _LEARNING_RATE, _WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, _LEARNING_RATE, weight_decay=0),
+    ]
 
 
 def _save(model: nn.Module, optimisers: list[Optimizer], step: int, path: Path) -> None:
@@ -73,7 +86,7 @@ def _resume(model: nn.Module, optimisers: list[Optimizer], path: Path) -> int:
         parts.setdefault(owner, {})[name] = value
     model.load_state_dict(parts["model"])
     for which, optimiser in enumerate(optimisers):
-        count = len(optimiser.param_groups[0]["params"])
+        count = sum(len(group["params"]) for group in optimiser.param_groups)
         states = {index: parts[f"{which}.{index}"] for index in range(count)}
         optimiser.load_state_dict({**optimiser.state_dict(), "state": states})
     return int(parts["loop"]["step"])

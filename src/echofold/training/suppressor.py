@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from echofold.audio.outputs import whole
 from echofold.echo.suppressor import weights
 from echofold.errors import EchofoldError
+from echofold.jobs import runner
 from echofold.scenes.speech import Corpus, audio_files
 from echofold.training import loop
 from echofold.training.suppressor_data import CALL_S, CALLS_PER_SHARD, FRAME, FRAMES, shards
@@ -20,6 +22,7 @@ from echofold.training.suppressor_model import SuppressorModel
 
 _BATCH_CALLS = 32
 _BATCH_FRAMES = 250
+_MOST_THREADS = 8  # the network is too small for more
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is finished
 
@@ -33,24 +36,23 @@ class Recipe:
 
 
 def train_suppressor(
-    folders: Sequence[Path], output: Path, work: Path, recipe: Recipe, jobs: int, progress: Progress
+    folders: Sequence[Path],
+    output: Path,
+    work: Path,
+    recipe: Recipe,
+    jobs: int | None,
+    progress: Progress,
+    cluster: str | None = None,
 ) -> None:
     """Write weights to `output`. A rerun resumes from the examples and checkpoint in `work`."""
     paths = audio_files(folders)
     _claim(work, recipe, paths)
     count = math.ceil(recipe.hours * 3600 / CALL_S / CALLS_PER_SHARD)
-    finished = iter(range(1, count + 1))
-    data = shards(
-        Corpus(paths),
-        recipe.seed,
-        count,
-        work,
-        jobs,
-        lambda: progress("simulating", next(finished) / count),
-    )
+    spread = {"jobs": jobs, "cluster": cluster, "progress": partial(progress, "simulating")}
+    data = shards(Corpus(paths), recipe.seed, count, work, **spread)
 
     torch.manual_seed(recipe.seed)
-    torch.set_num_threads(jobs)
+    torch.set_num_threads(jobs or min(runner.cores(), _MOST_THREADS))
     device = loop.best_device()
     model = SuppressorModel().to(device)
 

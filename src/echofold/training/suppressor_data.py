@@ -1,10 +1,8 @@
 """Examples for the suppressor: simulated calls, run through the real linear canceller."""
 
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import fft, ndimage
@@ -16,6 +14,7 @@ from echofold.defaults import TAIL_S
 from echofold.echo import engine
 from echofold.echo.suppressor import weights
 from echofold.echo.suppressor.features import BANDS, BINS, EDGES, INPUTS
+from echofold.jobs import runner
 from echofold.scenes.calls import Call, Voice, random_call
 
 CALL_S = 10
@@ -111,23 +110,13 @@ def _write_shard(voice: Voice, seed: int, path: Path) -> None:
         np.save(draft, calls)
 
 
-def shards(
-    voice: Voice, seed: int, count: int, folder: Path, jobs: int, advance: Callable[[], None]
-) -> list[Signal]:
-    """`count` arrays of (CALLS_PER_SHARD, FRAMES), mapped from `folder` and made where missing."""
-    paths = [folder / f"{index:05}.npy" for index in range(count)]
+def shards(voice: Voice, seed: int, count: int, folder: Path, **spread: Any) -> list[Signal]:
+    """`count` arrays of (CALLS_PER_SHARD, FRAMES), mapped from `folder` and made where missing.
+
+    `spread` holds the options of `runner.results`.
+    """
+    paths = [folder.resolve() / f"{index:05}.npy" for index in range(count)]
+    engine.bind(engine.new_engine(16000, 1, 1, TAIL_S, None, 0.0))  # compile once, for all workers
     missing = [path for path in paths if not path.exists()]
-    for _ in range(count - len(missing)):
-        advance()
-    engine.bind(
-        engine.new_engine(16000, 1, 1, TAIL_S, None, 0.0)
-    )  # compile once, not in each worker
-    write = partial(_write_shard, voice, seed)
-    if jobs == 1:
-        for _ in map(write, missing):
-            advance()
-    else:
-        with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
-            for _ in pool.map(write, missing):
-                advance()
+    runner.results(partial(_write_shard, voice, seed), missing, **spread)
     return [np.load(path, mmap_mode="r") for path in paths]

@@ -1,22 +1,17 @@
-"""`echofold train`."""
+"""`echofold train suppressor`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from echofold.audio.outputs import check_output
+from echofold.cli import shared
 from echofold.cli.console import progress_bar, say
 from echofold.errors import EchofoldError
 from echofold.extras import optional
 
-app = typer.Typer(
-    help="Train a model on your own data.", no_args_is_help=True, rich_markup_mode=None
-)
 
-
-@app.command()
 def suppressor(
     speech: Annotated[
         list[Path],
@@ -32,9 +27,8 @@ def suppressor(
     hours: Annotated[float, typer.Option(min=0.01, max=10_000, help="Of simulated calls.")] = 18,
     steps: Annotated[int, typer.Option(min=1)] = 30_000,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
-    jobs: Annotated[int, typer.Option(min=1, max=256, help="Processor cores to use.")] = min(
-        os.cpu_count() or 1, 8
-    ),
+    jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
     bfloat16: Annotated[
         bool, typer.Option("--bfloat16", help="Twice as fast where the processor or GPU has it.")
     ] = False,
@@ -48,5 +42,6 @@ def suppressor(
 
     work = work or output.with_suffix(".work")
     with progress_bar() as show:
-        train_suppressor(speech, output, work, Recipe(hours, steps, seed, bfloat16), jobs, show)
+        recipe = Recipe(hours, steps, seed, bfloat16)
+        train_suppressor(speech, output, work, recipe, jobs, show, cluster)
     say(f"Wrote {output}. Delete {work} when you no longer need to resume.")

@@ -96,7 +96,7 @@ def cancel(
 
     check_output(output, inputs)
     if plot:
-        from echofold.reports.before_after import check_drawable
+        from echofold.reports.figures import check_drawable
 
         check_drawable(plot)
         check_output(plot, inputs)

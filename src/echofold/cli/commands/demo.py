@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from echofold.cli import shared
-from echofold.cli.cancel import cancel_files, report
+from echofold.cli.commands.cancel import cancel_files, report
 from echofold.cli.console import say
 from echofold.errors import EchofoldError
 

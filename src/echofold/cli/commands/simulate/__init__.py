@@ -1,0 +1,1 @@
+"""Make simulated responses and recordings."""

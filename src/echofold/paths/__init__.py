@@ -1,0 +1,1 @@
+"""Identified acoustic paths, and what is built from them."""
