@@ -42,8 +42,12 @@ def hop_for(rate: int) -> int:
 
 
 def new_stft(rate: int, rows: int) -> Stft:
-    hop, span = hop_for(rate), int(SYNTHESIS_S * rate)
-    frame = OVERLAP * hop
+    return framed(hop_for(rate), OVERLAP * hop_for(rate), rows, int(SYNTHESIS_S * rate))
+
+
+def framed(hop: int, frame: int, rows: int, span: int | None = None) -> Stft:
+    """An STFT of any size. Its synthesis window covers the newest `span` samples, or all."""
+    span = span or frame
     analysis = np.sin(np.pi * (np.arange(frame) + 0.5) / frame) ** 2
     taper = np.sin(np.pi * (np.arange(span) + 0.5) / span)
     phases = np.arange(span) % hop
@@ -55,7 +59,7 @@ def new_stft(rate: int, rows: int) -> Stft:
         hop,
         # Scaled so that a sound has the same spectrum at every rate.
         (analysis / hop).astype(np.float32),
-        (synthesis / OVERLAP).astype(np.float32),
+        (synthesis * hop / frame).astype(np.float32),
         lanes.pack(np.arange(groups * lanes.WIDTH)),
         lanes.zeros((rows, frame), np.float32),
         spectra,

@@ -2,6 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from scipy import fft
+
+from echofold.audio.levels import Signal
+from echofold.audio.stft import Stft
 from echofold.compiled import lanes
 from echofold.compiled.kernels import Scalars, inlined, kernel, scalars, view
 from echofold.compiled.lanes import LaneArray, Lanes, join, load, store
@@ -41,3 +46,30 @@ def predict(weights: LaneArray, x: LaneArray) -> Lanes:
         even += load(weights[2 * n]) * load(x[2 * n])
         odd += load(weights[2 * n + 1]) * load(x[2 * n + 1])
     return even + odd
+
+
+def by_frame(weights: LaneArray, speakers: int) -> Signal:
+    """(groups, mics, size) as complex (mics, speakers, frames, bins)."""
+    spectra = lanes.unpack(np.moveaxis(weights, 0, -1))
+    spectra = np.pad(spectra, ((0, 0), (0, -spectra.shape[1] % speakers), (0, 0)))
+    return spectra.reshape(len(spectra), -1, speakers, spectra.shape[2]).swapaxes(1, 2)
+
+
+def responses(stft: Stft, weights: LaneArray, speakers: int, taps: int) -> Signal:
+    """The impulse responses (mics, speakers, taps) that a filter on the STFT's frames amounts to.
+
+    A frame's weights are a circular response. Each lag of it counts by how far two windows overlap.
+    """
+    window, frame = stft.analysis.astype(np.float64), len(stft.analysis)
+    lags = np.arange(1 - frame, frame)
+    overlap = fft.irfft(np.abs(fft.rfft(window, 2 * frame)) ** 2)[lags] / (window @ window)
+    return joined(fft.irfft(by_frame(weights, speakers), frame), stft.hop, lags, overlap, taps)
+
+
+def joined(circular: Signal, hop: int, lags: Signal, share: Signal, taps: int) -> Signal:
+    """Add up (..., frames, size), a hop apart, each read at `lags` and weighted by `share`."""
+    *leading, frames, size = circular.shape
+    out = np.zeros((*leading, max(frames * hop + len(lags), taps - lags[0])), np.float32)
+    for index in range(frames):
+        out[..., index * hop :][..., : len(lags)] += circular[..., index, lags % size] * share
+    return out[..., -lags[0] :][..., :taps]
