@@ -1,0 +1,1 @@
+"""Directional speech recognition: beams, the separator and the recognisers."""

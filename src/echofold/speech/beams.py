@@ -1,0 +1,160 @@
+"""Fixed beams: the non-linearly constrained minimum variance (NLCMV) design of Lin et al. (2024).
+
+At each frequency a beam h minimises the power of diffuse noise and of any soft nulls, with
+hᴴg = 1 towards its target g and ‖h‖² ≤ M / ‖g‖², which bounds the gain of the microphones' hiss.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from echofold.audio.blocks import as_block, check_finite, whole_number, wrong_channels
+from echofold.audio.geometry import Array, Geometry, load_geometry
+from echofold.audio.levels import Signal
+from echofold.errors import EchofoldError
+from echofold.scenes.ellipsoid import spiral
+from echofold.scenes.sphere import Sphere
+
+RATE = 16000
+FRAME = 512
+MOUTH = "mouth"
+_HEAD_M = 0.075
+_NULL_WEIGHT = 30.0  # a soft null counts this many times the diffuse noise
+_LOADINGS = (-7.0, 4.0)  # the bracket of the bisection, as powers of ten
+_FIELD_DIRECTIONS = 400
+
+
+@dataclass(frozen=True)
+class Beams:
+    """A beam's spectrum is `(weights * mics).sum(-1)`: the conjugate is already taken."""
+
+    names: tuple[str, ...]  # degrees to the left of straight ahead, or "mouth"
+    weights: Signal  # (beams, bins, mics), from 0 to 8 kHz
+    coherence: Signal  # (bins, mics, mics), of the diffuse noise that they were designed against
+
+    @property
+    def hertz(self) -> Signal:
+        return np.linspace(0, RATE / 2, self.weights.shape[1])
+
+
+def design(
+    array: Array = "glasses5",
+    *,
+    directions: int = 4,
+    frame: int = FRAME,
+    nulls_degrees: Sequence[float] = (),
+) -> Beams:
+    """`directions` horizontal beams, the first straight ahead, then one at the mouth."""
+    geometry = load_geometry(array)
+    degrees = np.arange(whole_number("directions", directions, 1, 72)) * 360 / directions
+    head = head_of(geometry, fft.rfftfreq(whole_number("frame", frame, 16, 8192), 1 / RATE))
+    targets = np.concatenate([head.far(horizontal(degrees)), head.near([geometry.mouth])])
+    coherence = _coherence(head.far(spiral(_FIELD_DIRECTIONS)))
+    nulls = head.far(horizontal(nulls_degrees)) if len(nulls_degrees) else None
+    names = (*(f"{angle:g}" for angle in degrees), MOUTH)
+    return Beams(names, nlcmv(targets, coherence, geometry.front, nulls), coherence)
+
+
+def design_measured(
+    array: Array, responses: Mapping[str, Signal], rate: int, *, frame: int = FRAME
+) -> Beams:
+    """A beam for each named response (taps, mics), against the geometry's diffuse noise."""
+    geometry = load_geometry(array)
+    if not responses:
+        raise EchofoldError("beams need at least one measured response")
+    targets = []
+    for name, response in responses.items():
+        taps = as_block(f"the response {name}", response)
+        geometry.check(f"the response {name}", taps)
+        check_finite(f"the response {name}", taps)
+        if not taps[:, geometry.front].any():
+            raise EchofoldError(f"the response {name} is silent at the front microphone")
+        targets.append(fft.rfft(_direct(soxr.resample(taps, rate, RATE), frame), frame, axis=0).T)
+    coherence = design(geometry, directions=1, frame=frame).coherence
+    return Beams(tuple(responses), nlcmv(np.array(targets), coherence, geometry.front), coherence)
+
+
+def nlcmv(targets: Signal, coherence: Signal, front: int, nulls: Signal | None = None) -> Signal:
+    """Weights (beams, bins, mics) for `targets` and `nulls`, each (sources, mics, bins)."""
+    g = targets.transpose(0, 2, 1)
+    # Unit gain is the target as the front microphone hears it, unless the head shades that one.
+    typical = np.sqrt(np.mean(np.abs(g) ** 2, axis=2)) + 1e-20
+    g = (
+        g
+        / (np.maximum(np.abs(g[..., front]), typical) * np.exp(1j * np.angle(g[..., front])))[
+            ..., None
+        ]
+    )
+    noise = (
+        coherence if nulls is None else coherence + _NULL_WEIGHT * len(nulls) * _coherence(nulls)
+    )
+    powers, modes = np.linalg.eigh(noise)
+    along = np.einsum("fmk,bfm->bfk", modes.conj(), g)
+    limit = g.shape[2] / np.maximum(np.sum(np.abs(g) ** 2, axis=2), 1e-20)
+
+    def solve(exponent: Signal) -> Signal:
+        h = along / (np.maximum(powers, 0) + 10 ** exponent[..., None])
+        return h / np.maximum(np.sum(along.conj() * h, axis=2, keepdims=True).real, 1e-20)
+
+    low, high = (np.full(limit.shape, bound) for bound in _LOADINGS)
+    for _ in range(24):
+        middle = (low + high) / 2
+        noisy = np.sum(np.abs(solve(middle)) ** 2, axis=2) > limit
+        low, high = np.where(noisy, middle, low), np.where(noisy, high, middle)
+    return np.einsum("fmk,bfk->bfm", modes, solve(high)).conj().astype(np.complex64)
+
+
+def head_of(geometry: Geometry, hertz: Signal) -> Sphere:
+    """A head of the usual size, or as much of one as fits within the array."""
+    nearest_m = np.linalg.norm([*geometry.mics, geometry.mouth], axis=1).min()
+    return Sphere(float(np.clip(nearest_m - 0.005, 0, _HEAD_M)), geometry.mics, hertz)
+
+
+def horizontal(degrees: ArrayLike) -> Signal:
+    turns = np.radians(degrees)
+    return np.stack([np.cos(turns), np.sin(turns), np.zeros_like(turns)], axis=1)
+
+
+def _coherence(spectra: Signal) -> Signal:
+    return np.einsum("smf,snf->fmn", spectra, spectra.conj(), optimize=True) / len(spectra)
+
+
+def _direct(taps: Signal, frame: int) -> Signal:
+    """The few milliseconds around the first arrival, without the room it was measured in."""
+    envelope = np.abs(taps).max(1)
+    onset, half = int(np.argmax(envelope > 0.3 * envelope.max())), frame // 8
+    window = np.minimum(3 * np.hanning(2 * half), 1)[:, None]
+    return np.pad(taps, ((half, half), (0, 0)))[onset : onset + 2 * half] * window
+
+
+class Beamformer:
+    """Turns 16 kHz microphone blocks into one channel a beam, `latency` samples late."""
+
+    def __init__(self, beams: Beams) -> None:
+        self.names = beams.names
+        taps = fft.irfft(beams.weights, axis=1)
+        self.latency = taps.shape[1] // 2
+        window = np.minimum(2 * np.hanning(taps.shape[1] + 1)[:-1], 1)[:, None]
+        self._size = 4 * taps.shape[1]
+        filters = fft.rfft(np.roll(taps, self.latency, axis=1) * window, self._size, axis=1)
+        self._filters = filters.transpose(1, 0, 2).astype(np.complex64)  # (bins, beams, mics)
+        self._past = np.zeros((taps.shape[1], taps.shape[2]), np.float32)
+
+    def process(self, mic: Signal) -> Signal:
+        """(samples, mics) to (samples, beams), by overlap-save."""
+        block, (kept, mics) = as_block("mic", mic), self._past.shape
+        if block.shape[1] != mics:
+            raise wrong_channels("mic", block, f"these beams are for {mics} microphones")
+        check_finite("mic", block)
+        if not len(block):
+            return np.zeros((0, len(self.names)), np.float32)
+        step = self._size - kept
+        joined = np.concatenate([self._past, block, np.zeros((-len(block) % step, mics), "f")])
+        self._past = joined[len(block) : len(block) + kept].copy()
+        frames = np.lib.stride_tricks.sliding_window_view(joined, self._size, axis=0)[::step]
+        out = fft.irfft(self._filters @ fft.rfft(frames).T, axis=0)[kept:]  # (step, beams, frames)
+        return out.transpose(2, 0, 1).reshape(-1, len(self.names))[: len(block)]
