@@ -120,7 +120,7 @@ def _search(
         if move != _CARRY:
             path[length, 0], path[length, 1], path[length, 2] = layers[layer, 0], i, j
             length += 1
-        i -= move == _MATCH or move == _DELETE
-        j -= move == _MATCH + 1 or move == _DELETE + 1
-        layer -= move != _DELETE and move != _DELETE + 1
+        i -= move in (_MATCH, _DELETE)
+        j -= move in (_MATCH + 1, _DELETE + 1)
+        layer -= move not in (_DELETE, _DELETE + 1)
     return cost, path[length::-1]
