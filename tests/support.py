@@ -76,3 +76,19 @@ def pcm(audio):
 def command(*words, **options):
     options = {"capture_output": True, "text": True, "timeout": 300, **options}
     return subprocess.run([*COMMAND, *map(str, words)], **options)
+
+
+def random_paths(mics, speakers, taps, seed=0):
+    """(mics, speakers, taps): a direct sound and a decaying tail."""
+    rng = np.random.default_rng(seed)
+    paths = rng.normal(0, taps**-0.5, (mics, speakers, taps)) * np.exp(-5 * np.arange(taps) / taps)
+    paths[..., : taps // 16] = 0
+    paths[..., taps // 16] = rng.uniform(0.3, 0.5, (mics, speakers))
+    return paths
+
+
+def through_paths(ref, paths, noise_db=-60):
+    echo = sum(
+        hear(channel, own.T) for channel, own in zip(ref.T, paths.swapaxes(0, 1), strict=True)
+    )
+    return echo + np.random.default_rng(9).normal(0, rms(echo) * gain(noise_db), echo.shape)

@@ -10,8 +10,8 @@ from support import RATE, between, echo_of, over_db, pcm, speech, stream, talker
 
 from echofold import EchofoldError, cancel
 from echofold.audio.tracks import Track
+from echofold.echo.job import Job
 from echofold.echo.options import Options
-from echofold.echo.recordings import Job
 from echofold.scenes import devices
 
 PLAYBACK = np.concatenate([speech(24), speech(25, "cori")])

@@ -128,7 +128,7 @@ def test_a_bad_block_raises_and_changes_nothing(mic, ref, message):
         ({"tail_s": 250}, "tail in seconds"),
         ({"strength": float("nan")}, "strength"),
         ({"method": "magic"}, "kalman"),
-        ({"prior": "room"}, "takes no prior"),
+        ({"prior": "room"}, "cannot read room as a prior"),
         ({"weights": __file__}, "cannot read"),
     ],
 )

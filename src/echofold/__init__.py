@@ -16,6 +16,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `echofold --help` does not wait for Numba.
 _HOMES = {
     "Canceller": "echo.canceller",
+    "Crosstalk": "paths.crosstalk",
     "Prior": "priors.prior",
     "Stats": "echo.stats",
     "Transcriber": "speech.transcriber",

@@ -30,6 +30,7 @@ _WAV_LIMIT_BYTES = 2**32 - 2**16
 class AudioFile(NamedTuple):
     track: Track
     subtype: str  # libsndfile's name for the sample format
+    comment: str = ""
 
 
 def read(path: Path) -> AudioFile:
@@ -55,7 +56,7 @@ def _read_libsndfile(path: Path) -> AudioFile:
     try:
         with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
             track = Track.of_blocks(blocks(file), file.channels, file.samplerate)
-            return AudioFile(track, file.subtype)
+            return AudioFile(track, file.subtype, file.comment)
     except soundfile.LibsndfileError as error:
         raise EchofoldError(f"cannot read {path} as audio: {error.error_string}") from error
 

@@ -24,6 +24,15 @@ def ratio_db(power: float, other: float) -> float:
     return 10 * math.log10((power + SILENCE) / (other + SILENCE))
 
 
+def decibels(power: Signal) -> Signal:
+    return np.asarray(10 * np.log10(power + SILENCE))
+
+
+def energy(rows: Signal) -> Signal:
+    """Along the last axis, in float64."""
+    return np.einsum("...t,...t->...", rows, rows, dtype=np.float64)
+
+
 def at_level(audio: Signal, level: float) -> Signal:
     """`audio` scaled to an RMS of `level`."""
     return audio * (level / rms(audio))

@@ -1,8 +1,9 @@
 """The recent past of a signal, from which any frame can be read in one piece."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from echofold.audio.levels import Signal
 from echofold.compiled import lanes
@@ -50,23 +51,28 @@ def since(ring: Ring, channel: int, start: int) -> Signal:
     return ring.samples[channel, start & (ring.size - 1) :]
 
 
+@register_jitable(inline="always")
+def at_full_scale(samples: Any) -> Any:
+    """Floats beyond it are on some other scale."""
+    return (np.abs(samples) >= _FULL_SCALE) & (np.abs(samples) <= np.float32(1))
+
+
 @kernel
 def follow_offset(ring: Ring, end: int, hop: int) -> int:
     """Add the hop that ends at time `end` to the running mean. Counts its samples at full scale."""
-    at_full_scale = np.int32(0)
+    clipped = np.int32(0)
     for channel in range(len(ring.offset)):
         samples, offset = since(ring, channel, end - hop), ring.offset[channel]
         excess, size = np.float32(0), np.float32(0)
         for n in range(hop):
-            sample = abs(samples[n])
             excess += samples[n] - offset
-            size += sample
-            at_full_scale += np.int32((sample >= _FULL_SCALE) & (sample <= np.float32(1)))
+            size += abs(samples[n])
+            clipped += np.int32(at_full_scale(samples[n]))
         # Digital silence has no offset, whatever came before it.
         ring.offset[channel] = offset + excess / min(end, _OFFSET_HOPS * hop) if size else 0
     if end == hop:
         _rest_at_offset(ring, hop)
-    return int(at_full_scale)
+    return int(clipped)
 
 
 @kernel

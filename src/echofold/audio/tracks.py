@@ -62,6 +62,11 @@ class Track:
             lambda start, stop: self._fetch(start, stop).take(channels, 1), self.samples, self.rate
         )
 
+    def mixed(self, weights: Signal) -> "Track":
+        return Track(
+            lambda start, stop: self._fetch(start, stop) @ weights, self.samples, self.rate
+        )
+
     def resampled(self, rate: int) -> "Track":
         if rate == self.rate:
             return self

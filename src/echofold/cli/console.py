@@ -1,8 +1,10 @@
 """Messages and progress bars. They go to standard error, which leaves standard output for data."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+Show = Callable[[str, float], None]  # what is being done, and the share of it that is finished
 
 
 def printable(text: str) -> str:
@@ -14,8 +16,21 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """To standard output, in columns."""
+
+    def cell(value: object) -> str:
+        text = "-" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
+        return printable(text)
+
+    lines = [list(map(cell, row)) for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.rjust, line, widths)))
+
+
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
+def progress_bar() -> Iterator[Show]:
     """Gives `show(what, share)`. The bar appears only on a terminal, and leaves no trace."""
     if not sys.stderr.isatty():
         yield lambda what, share: None

@@ -6,9 +6,42 @@ from typing import Annotated
 import typer
 
 from echofold.errors import EchofoldError
+from echofold.filters.methods import METHODS
 
 NO_ECHO = "No echo of the reference was found in the microphone, so nothing was removed."
 
+Mic = Annotated[Path, typer.Argument(metavar="MIC", help="What the microphones heard.")]
+Ref = Annotated[Path | None, typer.Argument(metavar="REF", help="What the loudspeakers played.")]
+RefChannels = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LIST",
+        help="The loopback's channels, such as 5,6: in REF, or in MIC if there is no REF.",
+    ),
+]
+MicChannels = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LIST", help="The microphones' channels, such as 1-4. Default: all the others."
+    ),
+]
+Method = Annotated[str, typer.Option(help=f"The adaptive filter: {', '.join(METHODS)}.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=NUMBER", help="A setting of the method. May be repeated."),
+]
+PriorFile = Annotated[Path | None, typer.Option(help="A file from `echofold learn`.")]
+Delay = Annotated[
+    float | None,
+    typer.Option(
+        "--delay", metavar="SECONDS", help="The bulk delay, if known. Not for the kalman method."
+    ),
+]
+Plot = Annotated[Path | None, typer.Option(help="Draw the result to a .png, .svg or .pdf file.")]
+Report = Annotated[
+    Path | None, typer.Option("--report", help="Write an .html page with players and plots.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Linear = Annotated[bool, typer.Option("--linear", help="Only the linear filter: no suppressor.")]
 Strength = Annotated[
     float,
@@ -27,6 +60,19 @@ Cluster = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is there."),
 ]
+
+
+def parse_settings(given: list[str] | None) -> dict[str, float]:
+    settings = {}
+    for text in given or []:
+        name, _, value = text.partition("=")
+        try:
+            settings[name.strip().replace("-", "_")] = float(value)
+        except ValueError:
+            raise EchofoldError(
+                f"--set takes NAME=NUMBER, such as step=0.5, not {text!r}"
+            ) from None
+    return settings
 
 
 def channels(option: str, text: str, available: int) -> list[int]:

@@ -1,12 +1,15 @@
 """The streaming canceller."""
 
+from typing import Any
+
 import numpy as np
 
 from echofold import defaults
 from echofold.audio.blocks import as_block, check_finite, like, number, wrong_channels
 from echofold.audio.levels import Signal
 from echofold.echo import engine
-from echofold.echo.options import File, Options
+from echofold.echo.fused import FusedStream, Stream
+from echofold.echo.options import File, Options, PriorSource
 from echofold.echo.playback import CAPACITY_S, Playback
 from echofold.echo.stats import Stats, stats_of
 from echofold.errors import EchofoldError
@@ -29,10 +32,13 @@ class Canceller:
         ref_rate: of the playback, where it differs from `rate`.
         method: the adaptive filter.
         suppress: also remove the echo that the filter leaves. False gives the linear output.
-        prior: learned knowledge of the echo paths, for a method that takes one.
+        prior: what is known of the echo paths: a `Prior` or its file.
         tail_s: how long an echo the filter models.
         strength: of the suppressor. Under 1 keeps more of the talker, over 1 removes more echo.
         weights: a file from `echofold train suppressor`, in place of the shipped one.
+        delay_s: the bulk delay, if it is known, for any method but the default. Nothing is then
+            searched for, and the filter runs from the first sample exactly as published.
+        settings: the method's own, and `taps`, which is `tail_s` in samples.
     """
 
     def __init__(
@@ -43,27 +49,35 @@ class Canceller:
         ref_rate: int | None = None,
         method: str = defaults.METHOD,
         suppress: bool = True,
-        prior: object = None,
+        prior: PriorSource = None,
         *,
         tail_s: float = defaults.TAIL_S,
         strength: float = defaults.STRENGTH,
         weights: File | None = None,
+        delay_s: float | None = None,
+        **settings: Any,
     ) -> None:
-        ref_rate = rate if ref_rate is None else ref_rate
+        layout = rate, mics, speakers, rate if ref_rate is None else ref_rate
         options = Options(
-            rate, mics, speakers, ref_rate, method, suppress, prior, tail_s, strength, weights
+            *layout, method, suppress, prior, tail_s, strength, weights, delay_s, settings
         )
         self._options = options
         self.rate, self.ref_rate = options.rate, options.ref_rate
         self.mics, self.speakers = options.mics, options.speakers
         self.reset()
-        self.latency = engine.latency(self._engine)
+        self.latency = self._stream.latency
 
     def reset(self) -> None:
         """Forget the echo path and the queued playback, as after a change of device."""
-        self._engine = self._options.new_engine()
+        self._stream: Stream
+        if self._options.fused:
+            self._stream = FusedStream(self._options)
+        else:
+            from echofold.echo.published.stream import PublishedStream
+
+            self._stream = PublishedStream(self._options)
         self._last_mic = np.empty((0, self.mics), np.float32)
-        self._run = engine.bind(self._engine)
+        self._run = self._stream.run
         self._playback = Playback(self.rate, self.ref_rate, self.speakers)
 
     def process(self, mic: Signal, ref: Signal) -> Signal:
@@ -107,24 +121,26 @@ class Canceller:
 
         What was learned stays, for a stream that follows.
         """
-        engine.mark_end(self._engine)
-        silence = np.tile(self._engine.signals.mic.offset, (self.latency, 1))
+        last, silence = self._stream.engine, np.tile(self._stream.silence(), (self.latency, 1))
+        if last:
+            engine.mark_end(last, self.latency - engine.latency(last))
         out = self._cancel(self._last_mic, silence, self._playback.take(self.latency))
-        engine.mark_start(self._engine)
+        if last:
+            engine.mark_start(last)
         return out
 
     @property
     def stats(self) -> Stats:
-        return stats_of(self._engine, self._playback, self.rate)
+        return stats_of(self._stream.place(), self._stream.health(), self._playback, self.rate)
 
     @property
     def speaking(self) -> bool:
         """Whether the local person is speaking now, with or without playback."""
-        if not self._options.suppress:
+        if not (self._options.suppress and self._stream.engine):
             raise EchofoldError(
                 "speaking comes from the suppressor; for a linear output with it, use strength=0"
             )
-        return bool(self._engine.suppressor.now["speaking"][0])
+        return bool(self._stream.engine.suppressor.now["speaking"][0])
 
     def _heard(self, mic: Signal) -> Signal:
         block = as_block("mic", mic)

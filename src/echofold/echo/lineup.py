@@ -10,7 +10,7 @@ from scipy import fft
 
 from echofold.audio.levels import SILENCE, Signal
 from echofold.audio.tracks import Track, resample, spans
-from echofold.echo.signals import mix_weight
+from echofold.echo.signals import mix_weights
 
 REACH_S = 61.5  # a start up to 60 s apart, and the device's own delay
 WANDER_S = 0.05  # how far drift may move the echo within one piece
@@ -61,7 +61,7 @@ def _at_rate(piece: Piece, rate: int) -> Piece:
 
 def _whitened(track: Track) -> Track:
     """One channel at `_RATE`, with every time and frequency about as loud as any other."""
-    weights = mix_weight(np.arange(track.channels, dtype=np.float32))[:, None]
+    weights = mix_weights(track.channels)
     mixed = ((block - track.silence).dot(weights) for block in track.blocks())
     low = Track.of_blocks(resample(mixed, 1, track.rate, _RATE), 1, _RATE)
     return Track.of_blocks(_whiten(low), 1, _RATE)

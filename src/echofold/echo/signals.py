@@ -3,9 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.extending import register_jitable
 
 from echofold.audio import stft as transform
+from echofold.audio.levels import Signal
 from echofold.audio.ring import Ring, new_ring
 from echofold.audio.stft import Stft
 from echofold.compiled import lanes
@@ -42,6 +44,12 @@ def new_signals(rate: int, mics: int, speakers: int, taps: int) -> Signals:
 def mix_weight(channel: Any) -> Any:
     """For one mix of all channels. The weights differ, so that opposite channels do not cancel."""
     return 2 / (2 + channel)
+
+
+def mix_weights(channels: int) -> Signal:
+    """(channels, 1), summing to one."""
+    weights = mix_weight(np.arange(channels, dtype=np.float32))[:, None]
+    return weights / weights.sum()
 
 
 @kernel

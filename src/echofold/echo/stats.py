@@ -1,10 +1,15 @@
 """What a canceller reports of itself."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from echofold.audio.levels import ratio_db
+from echofold.audio.levels import Signal, ratio_db
 from echofold.echo.engine import Engine
 from echofold.echo.playback import Playback
+from echofold.filters import history
+
+_DRIFT_SIGMAS = 2.0
+_LEAST_DRIFT = 5e-6
 
 
 @dataclass(frozen=True)
@@ -20,28 +25,52 @@ class Stats:
     overflow_s: float  # playback that was dropped because the queue was full
 
 
-def delay_samples(engine: Engine) -> float:
-    hops = engine.tracker.clock["delay"][0] + engine.tracker.now["arrival"][0]
-    return float(hops * engine.signals.stft.hop)
+class Place(NamedTuple):
+    """Where the echo is, in samples after the reference."""
+
+    clock: float  # of the filter's first tap, which moves smoothly with the drift
+    strongest: float
+    drift_ppm: float
+    drifts: bool  # beyond doubt
 
 
-def drift_ppm(engine: Engine) -> float:
-    return float(engine.tracker.clock["drift"][0] * 1e6)
+class Health(NamedTuple):
+    mic_power: float  # over the last second of playback
+    clean_power: float
+    clipping: bool
 
 
 def is_locked(engine: Engine) -> bool:
     return bool(engine.tracker.now["locked"][0])
 
 
-def stats_of(engine: Engine, playback: Playback, rate: int) -> Stats:
-    now, locked = engine.now[0], is_locked(engine)
-    delay = delay_samples(engine) + (playback.resampler.delay if playback.resampler else 0)
+def place(engine: Engine, offset: int = 0) -> Place | None:
+    if not is_locked(engine):
+        return None
+    now, clock, hop = engine.tracker.now[0], engine.tracker.clock[0], engine.signals.stft.hop
+    first = float(clock["delay"]) * hop + offset
+    drift, doubt = float(clock["drift"]), float(clock["drift_variance"]) ** 0.5
+    drifts = abs(drift) > max(_DRIFT_SIGMAS * doubt, _LEAST_DRIFT)
+    return Place(first, first + float(now["arrival"]) * hop, drift * 1e6, drifts)
+
+
+def paths(engine: Engine, taps: int, offset: int = 0) -> tuple[float, Signal] | None:
+    """The delay of tap 0, and the responses from there to `taps` after the strongest arrival."""
+    if not (where := place(engine, offset)):
+        return None
+    f, taps = engine.filter, taps + max(round(where.strongest - where.clock), 0)
+    responses = history.responses(engine.signals.stft, f.weights, f.speakers, taps)
+    return where.clock, responses * (1 + float(f.volume["excess"][0]))
+
+
+def stats_of(where: Place | None, health: Health, playback: Playback, rate: int) -> Stats:
+    resampling = playback.resampler.delay if playback.resampler else 0
     return Stats(
-        locked=locked,
-        delay_ms=1000 * delay / rate if locked else None,
-        drift_ppm=drift_ppm(engine) if locked else None,
-        erle_db=ratio_db(now["mic_power"], now["clean_power"]),
-        clipping=bool(now["clipping"]),
+        locked=where is not None,
+        delay_ms=1000 * (where.strongest + resampling) / rate if where else None,
+        drift_ppm=where.drift_ppm if where else None,
+        erle_db=ratio_db(health.mic_power, health.clean_power),
+        clipping=health.clipping,
         queued_s=playback.queued / rate,
         starved=playback.starved,
         underruns=playback.underruns,

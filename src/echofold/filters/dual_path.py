@@ -22,11 +22,12 @@ from echofold.filters.past import Past
 from echofold.filters.protocol import Setup
 
 FOREGROUND, BACKGROUND = 0, 1
-MEMORY = 0.75  # per block, of each band's error power
+MEMORY = 0.9  # per block, of each band's error power
 BETTER = 0.8  # the background is taken below this share of the foreground's error,
 WORSE = 4.0  # and given up above this one
+OVERALL = 0.8  # it must be better over all bands too: in one, it can learn to cancel a talker
 FLOOR = 0.03  # of a bin's usual power, added to the norm so that pauses take no large step
-NEIGHBOURS = 0.03  # and of its band's present power, which leaks into it
+NEIGHBOURS = 0.3  # and of its band's present power, which leaks into it
 USUAL_RATE = 0.01  # per block
 
 
@@ -35,7 +36,7 @@ class _State(NamedTuple):
     step: float
     history: history.History
     weights: LaneArray  # (2, groups, mics, size)
-    errors: Signal  # (2, groups, mics)
+    errors: Signal  # (2, mics, groups)
     usual: LaneArray  # (groups,)
     played: LaneArray  # (speakers, groups)
     part: LaneArray  # (mics * speakers, groups), scratch
@@ -57,7 +58,7 @@ class DualPath:
             number("step", step, 0, 1),
             history.new_history(groups, size),
             lanes.zeros((2, groups, mics, size), COMPLEX),
-            np.zeros((2, groups, mics)),
+            np.zeros((2, mics, groups)),
             lanes.zeros((groups,), lanes.REAL),
             lanes.zeros((speakers, groups), COMPLEX),
             lanes.zeros((mics * speakers, groups), COMPLEX),
@@ -94,9 +95,30 @@ def _run(boxed: Box, mic: Signal, ref: Signal, out: Signal) -> None:
                 echo = history.predict(weights, history.recent(f.history, g))
                 transform.set_spectrum(stft, row, g, echo)
         overlap_save.errors(stft, 2 * mics, mic[at:], out[at:])
+        for m in range(mics):
+            _compare(f, m)
         for g in range(groups):
             _adapt(f, g)
         _constrain_next(f)
+
+
+@kernel
+def _compare(f: _State, m: int) -> None:
+    """Copy the better filter over the worse, band by band."""
+    _, groups, mics, _ = f.weights.shape
+    front, back, overall = f.errors[FOREGROUND, m], f.errors[BACKGROUND, m], 0.0
+    for g in range(groups):
+        front[g] = front[g] * MEMORY + total(power(transform.spectrum(f.stft, m, g))) + QUIET
+        back[g] = back[g] * MEMORY + total(power(transform.spectrum(f.stft, mics + m, g))) + QUIET
+        overall += back[g] - OVERALL * front[g]
+    for g in range(groups):
+        if overall < 0 and back[g] < BETTER * front[g]:
+            _copy(f.weights[BACKGROUND, g, m], f.weights[FOREGROUND, g, m])
+            front[g] = back[g]
+        elif back[g] > WORSE * front[g]:
+            _copy(f.weights[FOREGROUND, g, m], f.weights[BACKGROUND, g, m])
+            back[g] = front[g]
+            transform.set_spectrum(f.stft, mics + m, g, transform.spectrum(f.stft, m, g))
 
 
 @kernel
@@ -110,18 +132,7 @@ def _adapt(f: _State, g: int) -> None:
     # Twice, since the error fills only half of a frame.
     step = 2 * f.step / (norm + usual * FLOOR + total(norm) * (NEIGHBOURS / lanes.WIDTH))
     for m in range(mics):
-        front, back = f.weights[FOREGROUND, g, m], f.weights[BACKGROUND, g, m]
-        kept, error = transform.spectrum(f.stft, m, g), transform.spectrum(f.stft, mics + m, g)
-        ahead = f.errors[FOREGROUND, g, m] * MEMORY + total(power(kept)) + QUIET
-        behind = f.errors[BACKGROUND, g, m] * MEMORY + total(power(error)) + QUIET
-        if behind < BETTER * ahead:
-            _copy(back, front)
-            ahead = behind
-        elif behind > WORSE * ahead:
-            _copy(front, back)
-            behind, error = ahead, kept
-        f.errors[FOREGROUND, g, m], f.errors[BACKGROUND, g, m] = ahead, behind
-        push = error * step
+        back, push = f.weights[BACKGROUND, g, m], transform.spectrum(f.stft, mics + m, g) * step
         for n in range(size):
             store(back[n], load(back[n]) + conj(load(x[n])) * push)
 

@@ -20,7 +20,7 @@ from echofold.filters.past import Past
 from echofold.filters.protocol import Setup
 from echofold.filters.start import Start, first_noise
 
-_ROUNDING = 1e-6  # of the variance: identical loudspeakers must not take it below zero
+ROUNDING = 1e-6  # of the variance: identical loudspeakers must not take it below zero
 
 
 class _State(NamedTuple):
@@ -116,7 +116,7 @@ def _correct(f: _State, m: int, g: int) -> None:
         store(f.gain[j], gain)
         doubt += real(gain * load(f.played[j, g]))
         bound += real(load(f.covariance[m, j, j, g])) * power(load(f.played[j, g]))
-    step = share / ((lanes.most(doubt, 0) + bound * _ROUNDING) * share + noise)
+    step = share / ((lanes.most(doubt, 0) + bound * ROUNDING) * share + noise)
     for j in range(speakers):
         gain = load(f.gain[j]) * step
         store(f.weights[m, j, g], load(f.weights[m, j, g]) + gain * error)

@@ -32,7 +32,7 @@ def check(method: Any, has_prior: bool, settings: dict[str, Any]) -> None:
     if has_prior and not METHODS[method].takes_prior:
         raise EchofoldError(f"the {method} method takes no prior")
     known = inspect.getfullargspec(_class(method)).kwonlyargs if METHODS[method].home else []
-    if unknown := sorted(settings.keys() - set(known)):
+    if unknown := sorted(settings.keys() - {"taps", *known}):
         has = f"its settings are {', '.join(known)}" if known else "it has none"
         raise EchofoldError(f"{unknown[0]} is no setting of the {method} method: {has}")
 

@@ -15,7 +15,8 @@ from typing import Any, Generic, TypeVar, cast
 from echofold.errors import EchofoldError
 from echofold.extras import optional
 
-Item, Value = TypeVar("Item"), TypeVar("Value")
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 
 _CLUSTER_BACKLOG = 4096  # tasks handed to the scheduler at a time
 _CONNECT_S = 10

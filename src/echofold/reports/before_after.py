@@ -1,28 +1,31 @@
 """A picture of a recording before and after cancellation."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from echofold.audio.levels import SILENCE, Signal
+from echofold.audio.levels import Signal, decibels
 from echofold.audio.tracks import Track
 from echofold.reports import figures
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _COLUMNS = 1200  # a long recording is sampled, so that the cost does not grow with it
 _FRAME_S = 0.032
 _RANGE_DB = 80
 
 
-def draw(before: Track, after: Track, title: str, path: Path) -> None:
+def draw(before: Track, after: Track, title: str) -> "Figure":
     """Two spectrograms on one scale, and both levels over time. Channels are averaged in power."""
     duration_s = before.samples / before.rate
     powers = {"before": _spectrogram(before), "after": _spectrogram(after)}
-    top_db = _decibels(powers["before"].max())
+    top_db = decibels(powers["before"].max())
     figure = figures.new_figure(title)
     *pictures, levels = figure.subplots(3, 1, sharex=True)
     for axes, (name, power) in zip(pictures, powers.items(), strict=True):
         image = axes.imshow(
-            _decibels(power),
+            decibels(power),
             "magma",
             origin="lower",
             aspect="auto",
@@ -32,13 +35,13 @@ def draw(before: Track, after: Track, title: str, path: Path) -> None:
         )
         axes.set(title=name, ylabel="kHz")
         levels.plot(
-            np.linspace(0, duration_s, _COLUMNS), _decibels(power.sum(0)), label=name, linewidth=1
+            np.linspace(0, duration_s, _COLUMNS), decibels(power.sum(0)), label=name, linewidth=1
         )
     figure.colorbar(image, ax=pictures, label="dBFS per bin")
-    loudest_db = _decibels(powers["before"].sum(0).max())
+    loudest_db = decibels(powers["before"].sum(0).max())
     levels.set(xlabel="seconds", ylabel="dBFS", ylim=(loudest_db - _RANGE_DB, loudest_db + 5))
     levels.legend(loc="lower right", ncols=2)
-    figures.save(figure, path)
+    return figure
 
 
 def _spectrogram(track: Track) -> Signal:
@@ -49,7 +52,3 @@ def _spectrogram(track: Track) -> Signal:
     spectra = (np.fft.rfft(track.read(start, start + size) * window, axis=0) for start in starts)
     power = np.array([np.mean(np.abs(spectrum) ** 2, axis=1) for spectrum in spectra]).T
     return np.asarray(power * 2 / (size * np.sum(window**2)))
-
-
-def _decibels(power: Signal) -> Signal:
-    return np.asarray(10 * np.log10(power + SILENCE))

@@ -35,7 +35,6 @@ def words(
 ) -> None:
     """Word error rate of each speaker, with attribution errors and latency."""
     from echofold.jobs import runner
-
     from echofold.scores import transcripts
     from echofold.scores.words import Score
 
