@@ -105,10 +105,10 @@ def conversation(
     """
     room_rng, rng, playback_rng = np.random.default_rng(seed).spawn(3)
     room = acoustics or draw_acoustics(room_rng, geometry, settings.heads)
-    cast = np.resize(rng.permutation(len(talkers.speakers)), 10)
+    cast = talkers.cast(rng, 10)
     wearer, partner, device, *crowd = (
-        Voice(own, talkers.speakers[index], settings.disguise)
-        for own, index in zip(rng.spawn(len(cast)), cast, strict=True)
+        Voice(own, said, settings.disguise)
+        for own, said in zip(rng.spawn(len(cast)), cast, strict=True)
     )
     present = {
         speaker: voice

@@ -36,6 +36,14 @@ class Talkers:
             raise EchofoldError(
                 f"a conversation needs two speakers or more, but the speech has {len(by_speaker)}"
             )
+        # Between evenly by speaker, which repeats the scarce ones, and evenly by utterance.
+        self._chances = np.array([len(said) for said in self.speakers]) ** 0.7
+
+    def cast(self, rng: np.random.Generator, count: int) -> list[list[Utterance]]:
+        """The utterances of `count` speakers, who differ for as long as there are any left."""
+        chances, distinct = self._chances / self._chances.sum(), min(count, len(self.speakers))
+        chosen = rng.choice(len(chances), distinct, replace=False, p=chances)
+        return [self.speakers[index] for index in np.resize(chosen, count)]
 
 
 def read_corpus(source: Path) -> list[Utterance]:

@@ -1,0 +1,85 @@
+"""The separator's weights file: safetensors, with a format name, a version and its array."""
+
+import functools
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from echofold.audio.geometry import MOST_MICS, Geometry
+from echofold.audio.outputs import whole
+from echofold.errors import EchofoldError
+from echofold.speech.network import BINS, Network
+
+SHIPPED = Path(__file__).with_name("separator.safetensors")
+_FORMAT, _VERSION = "echofold-separator", "1"
+_SAME_PLACE_M = 0.004  # training moves each microphone about as far
+_SAME_MOUTH_M = 0.02
+
+
+class Trained(NamedTuple):
+    network: Network
+    channels: list[int]  # of the array, in the order that the network reads them
+
+
+def save(path: Path, network: Network, geometry: Geometry, notes: dict[str, str]) -> None:
+    tensors = {
+        name: value.detach().to("cpu", torch.float32 if name == "basis" else torch.float16).clone()
+        for name, value in network.state_dict().items()
+    }
+    places = json.dumps([geometry.mouth, *geometry.mics])
+    metadata = {**notes, "format": _FORMAT, "version": _VERSION, "places": places}
+    with whole(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def load(path: Path | None, geometry: Geometry) -> Trained:
+    """The network in `path`, or the shipped one. The array must hold all of its microphones."""
+    network, places = _shipped() if path is None else _read(path)
+    gaps = np.linalg.norm(places[1:, None] - geometry.positions, axis=2)
+    mouth_gap = np.linalg.norm(places[0] - geometry.mouth)
+    if not (gaps.min(1).max() <= _SAME_PLACE_M and mouth_gap <= _SAME_MOUTH_M):
+        raise EchofoldError(
+            f"{path or 'the shipped separator'} was trained for other microphones than those of "
+            f"{geometry.name}; make weights with `echofold train separator --array`, and give "
+            "them as the separator"
+        )
+    return Trained(network, gaps.argmin(1).tolist())
+
+
+@functools.cache
+def _shipped() -> tuple[Network, np.ndarray]:
+    return _read(SHIPPED)
+
+
+def _read(path: Path) -> tuple[Network, np.ndarray]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != _FORMAT:
+                raise EchofoldError(f"{path} does not hold the weights of a separator")
+            if metadata.get("version") != _VERSION:
+                raise EchofoldError(
+                    f"{path} has format version {metadata.get('version')}, "
+                    f"but this release reads version {_VERSION}"
+                )
+            tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise EchofoldError(f"cannot read {path} as weights: {error}") from error
+    try:
+        places = np.array(json.loads(metadata["places"]), float).reshape(-1, 3)
+        bins, mics, channels, parts = tensors["basis"].shape
+        if (bins, mics, parts) != (BINS, len(places) - 1, 2) or not (
+            2 <= mics <= MOST_MICS and 2 <= channels - mics <= 80
+        ):
+            raise ValueError("its beams do not fit its microphones")
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise ValueError("it holds numbers that are not finite")
+        network = Network(tensors["basis"])
+        network.load_state_dict(tensors)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise EchofoldError(f"{path} is damaged: {str(error)[:200]}") from error
+    return network.eval().requires_grad_(False), places

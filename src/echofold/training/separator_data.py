@@ -1,0 +1,100 @@
+"""The separator's examples, simulated in shards while it trains. Workers need no PyTorch."""
+
+import functools
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from echofold.audio.geometry import Geometry
+from echofold.audio.levels import Signal
+from echofold.audio.outputs import whole
+from echofold.echo.canceller import Canceller
+from echofold.echo.recordings import cancel
+from echofold.errors import EchofoldError
+from echofold.jobs import runner
+from echofold.scenes.conversations import Settings, conversation
+from echofold.scenes.corpus import Talkers
+from echofold.scenes.heads import RATE
+from echofold.scenes.speech import Corpus, audio_files
+
+SAMPLES = 3 << 16  # 12.3 s
+_PEAK = 1000.0  # keeps quiet passages out of float16's coarse range
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that a shard depends on, beside its number."""
+
+    speech: tuple[Path, ...]
+    noise: tuple[Path, ...]
+    geometry: Geometry
+    seed: int
+    conversations: int  # in a shard
+    echo_share: float = 0.0
+    methods: tuple[str, ...] = ()  # one of them cancels each conversation that has playback
+
+
+def example(source: Source, shard: int, index: int) -> Signal:
+    """(mics + 2, SAMPLES): what the separator is given, then self and other alone."""
+    talkers, noises = material(source.speech, source.noise)
+    seed = [source.seed, bool(source.echo_share), shard, index]
+    rng = np.random.default_rng([*seed, 1])
+    settings = Settings(
+        turns=16,
+        length_s=SAMPLES / RATE,
+        gap_s=(-2.5, rng.choice([0.5, 3.0])),
+        excerpt_s=(0.7, 7.0),
+        absent_share=0.1,
+        self_db=(0, 20),
+        bystander_share=0.75,
+        bystander_db=(-14, 3),
+        snr_db=(-5, 30) if rng.random() < 0.25 else (10, 45),  # quiet rooms must work too
+        playback_share=source.echo_share,
+        disguise=True,
+    )
+    scene = conversation(talkers, source.geometry, seed, settings, noises=noises)
+    mic = scene.mic()
+    if scene.echo is not None:
+        mic = _cancelled(mic, scene.ref, str(rng.choice(source.methods)), rng.random() < 0.5)
+    both = np.concatenate([mic, scene.clean()], axis=1).T
+    return (both * (_PEAK / np.abs(both).max())).astype(np.float16)
+
+
+def _cancelled(mic: Signal, ref: Signal, method: str, streamed: bool) -> Signal:
+    """As `Transcriber` does it, convergence and all, or as `transcribe` does."""
+    if not streamed:
+        return cancel(mic, ref, RATE, method=method, suppress=False)
+    stream = Canceller(RATE, mic.shape[1], ref.shape[1], method=method, suppress=False)
+    return np.concatenate([stream.process(mic, ref), stream.flush()])[stream.latency :]
+
+
+@functools.lru_cache(maxsize=1)
+def material(speech: tuple[Path, ...], noise: tuple[Path, ...]) -> tuple[Talkers, Corpus | None]:
+    return Talkers(speech), Corpus(audio_files(noise)) if noise else None
+
+
+def _write(source: Source, folder: Path, shard: int) -> Path:
+    path = folder / f"shard-{shard}.npy"
+    examples = np.array([example(source, shard, n) for n in range(source.conversations)])
+    with whole(path) as draft:
+        np.save(draft, examples)
+    return path
+
+
+def shards(
+    source: Source, numbers: range, folder: Path, jobs: int | None, cluster: str | None
+) -> Generator[Signal, None, None]:
+    """Each shard in order, (conversations, mics + 2, SAMPLES). Workers keep a little ahead."""
+    work = functools.partial(_write, source, folder.resolve())
+    outcomes, ready = runner.run(work, numbers, jobs=jobs, cluster=cluster), {}
+    for number in numbers:
+        while number not in ready:
+            outcome = next(outcomes)
+            if outcome.value is None:
+                raise EchofoldError(str(outcome.error))
+            ready[outcome.item] = outcome.value
+        examples = np.load(ready[number])
+        ready.pop(number).unlink()
+        yield examples
