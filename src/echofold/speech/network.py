@@ -135,7 +135,7 @@ class _ByBand(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         own = torch.einsum("kn,nio->kio", self.spread, self.knots)
         outputs = torch.einsum("tbki,kio->tbko", inputs, self.shared + own[:, 1:])
-        return outputs.contiguous() + own[:, 0]
+        return outputs.contiguous() + own[:, 0].to(outputs.dtype)
 
 
 class _Block(nn.Module):

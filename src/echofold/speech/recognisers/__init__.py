@@ -1,0 +1,1 @@
+"""Pretrained recognisers behind one protocol."""
