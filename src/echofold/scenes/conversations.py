@@ -16,8 +16,8 @@ from echofold.scenes.heads import HEADS, RATE, TAPS, TRAINING_HEADS
 from echofold.scenes.rooms import hear
 from echofold.scenes.speech import Corpus
 from echofold.scenes.turns import Range, Turn, Voice, take_turns
+from echofold.transcripts.words import SPEAKERS, Speaker, Word, spread
 
-SPEAKERS = ("self", "other")
 LONGEST_S, MOST_TURNS = 600, 1000
 _DRY_RT60_S = 0.12  # what is left of the room in a talker's clean signal
 _LEVELS_DB = (-60, -30)  # of the partner, relative to full scale
@@ -68,7 +68,7 @@ class Conversation:
     ser_db: float  # as drawn; infinite where there is no playback
     turns: list[Turn]
     acoustics: Acoustics = field(repr=False)
-    _dry: dict[str, list[tuple[Signal, Signal]]] = field(repr=False)  # source, front response
+    _dry: dict[Speaker, list[tuple[Signal, Signal]]] = field(repr=False)  # source, front response
 
     def mic(self, ser_db: float | None = None) -> Signal:
         """What the microphones hear, (samples, mics), at `ser_db` or else at the drawn ratio."""
@@ -76,6 +76,18 @@ class Conversation:
         if self.echo is not None:
             heard += self.echo * gain(-(self.ser_db if ser_db is None else ser_db))
         return heard
+
+    def words(self) -> list[Word]:
+        """The reference. Where the corpus has no word times, each turn's are spread evenly."""
+        words: list[Word] = []
+        for turn in self.turns:
+            if turn.words is not None:
+                words += [Word(text, turn.speaker, start, end) for text, start, end in turn.words]
+            elif turn.text is not None:
+                words += spread(turn.text, turn.speaker, turn.start_s, turn.end_s)
+            else:
+                raise EchofoldError(f"there is no text for the turn from {turn.utterance.path}")
+        return sorted(words, key=lambda word: word.start)
 
     def clean(self) -> Signal:
         """(samples, 2): self and other alone at the front microphone, with little of the room."""
@@ -133,7 +145,8 @@ def conversation(
         part *= factor
         return factor
 
-    parts, dry = {}, {}
+    parts: dict[str, Signal] = {}
+    dry = {}
     for speaker, track in tracks.items():
         responses = room.wearer if speaker == "self" else room.partner
         pairs = list(zip(_moving(rng, track, len(responses)), responses, strict=True))

@@ -11,6 +11,7 @@ from echofold.scenes.corpus import decoded
 from echofold.scenes.devices import colour
 from echofold.scenes.heads import RATE
 from echofold.scenes.utterance import Timed, Utterance
+from echofold.transcripts.words import Speaker
 
 Range = tuple[float, float]
 
@@ -21,7 +22,7 @@ _TAIL = RATE // 2  # lets the last turn's reverberation die
 
 @dataclass(frozen=True)
 class Turn:
-    speaker: str  # "self" or "other"
+    speaker: Speaker
     start_s: float
     end_s: float
     text: str | None  # None for an excerpt, or where the corpus has no text
@@ -67,19 +68,19 @@ class Voice:
 
 def take_turns(
     rng: np.random.Generator,
-    voices: dict[str, Voice],
+    voices: dict[Speaker, Voice],
     *,
     turns: int,
     length_s: float | None,
     gap_s: Range,
     excerpt_s: Range | None,
-) -> tuple[list[Turn], dict[str, Signal], int]:
+) -> tuple[list[Turn], dict[Speaker, Signal], int]:
     """The turns, each speaker's dry track (samples,) and its length.
 
     Turns stop at `length_s`, and an excerpt is cut there. A whole first utterance may run over.
     """
     limit = np.inf if length_s is None else round(length_s * RATE)
-    order = rng.permutation(list(voices)).tolist()
+    order: list[Speaker] = rng.permutation(list(voices)).tolist()
     placed: list[tuple[Turn, int, Signal]] = []
     start, free_at = round(rng.uniform(0.1, 1) * RATE), dict.fromkeys(voices, 0)
     for index in range(turns if voices else 0):
@@ -106,7 +107,7 @@ def take_turns(
     return [turn for turn, _, _ in placed], tracks, samples
 
 
-def _turn(speaker: str, said: Utterance, start: int, samples: int, pace: float | None) -> Turn:
+def _turn(speaker: Speaker, said: Utterance, start: int, samples: int, pace: float | None) -> Turn:
     at, words = start / RATE, None
     if pace and said.words is not None:
         words = tuple(Timed(text, at + a / pace, at + b / pace) for text, a, b in said.words)

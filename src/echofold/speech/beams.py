@@ -12,7 +12,7 @@ import soxr
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from echofold.audio.blocks import as_block, check_finite, whole_number, wrong_channels
+from echofold.audio.blocks import as_block, check_finite, whole_number
 from echofold.audio.geometry import Array, Geometry, load_geometry
 from echofold.audio.levels import Signal
 from echofold.errors import EchofoldError
@@ -108,6 +108,12 @@ def nlcmv(targets: Signal, coherence: Signal, front: int, nulls: Signal | None =
     return np.einsum("fmk,bfk->bfm", modes, solve(high)).conj().astype(np.complex64)
 
 
+def pattern_db(beams: Beams, geometry: Geometry, degrees: ArrayLike) -> Signal:
+    """(beams, directions, bins): the gain for distant sound, over the same sound with no head."""
+    arriving = head_of(geometry, beams.hertz).far(horizontal(degrees))
+    return 20 * np.log10(np.abs(np.einsum("bfm,dmf->bdf", beams.weights, arriving)) + 1e-9)
+
+
 def head_of(geometry: Geometry, hertz: Signal) -> Sphere:
     """A head of the usual size, or as much of one as fits within the array."""
     nearest_m = np.linalg.norm([*geometry.mics, geometry.mouth], axis=1).min()
@@ -129,32 +135,3 @@ def _direct(taps: Signal, frame: int) -> Signal:
     onset, half = int(np.argmax(envelope > 0.3 * envelope.max())), frame // 8
     window = np.minimum(3 * np.hanning(2 * half), 1)[:, None]
     return np.pad(taps, ((half, half), (0, 0)))[onset : onset + 2 * half] * window
-
-
-class Beamformer:
-    """Turns 16 kHz microphone blocks into one channel a beam, `latency` samples late."""
-
-    def __init__(self, beams: Beams) -> None:
-        self.names = beams.names
-        taps = fft.irfft(beams.weights, axis=1)
-        self.latency = taps.shape[1] // 2
-        window = np.minimum(2 * np.hanning(taps.shape[1] + 1)[:-1], 1)[:, None]
-        self._size = 4 * taps.shape[1]
-        filters = fft.rfft(np.roll(taps, self.latency, axis=1) * window, self._size, axis=1)
-        self._filters = filters.transpose(1, 0, 2).astype(np.complex64)  # (bins, beams, mics)
-        self._past = np.zeros((taps.shape[1], taps.shape[2]), np.float32)
-
-    def process(self, mic: Signal) -> Signal:
-        """(samples, mics) to (samples, beams), by overlap-save."""
-        block, (kept, mics) = as_block("mic", mic), self._past.shape
-        if block.shape[1] != mics:
-            raise wrong_channels("mic", block, f"these beams are for {mics} microphones")
-        check_finite("mic", block)
-        if not len(block):
-            return np.zeros((0, len(self.names)), np.float32)
-        step = self._size - kept
-        joined = np.concatenate([self._past, block, np.zeros((-len(block) % step, mics), "f")])
-        self._past = joined[len(block) : len(block) + kept].copy()
-        frames = np.lib.stride_tricks.sliding_window_view(joined, self._size, axis=0)[::step]
-        out = fft.irfft(self._filters @ fft.rfft(frames).T, axis=0)[kept:]  # (step, beams, frames)
-        return out.transpose(2, 0, 1).reshape(-1, len(self.names))[: len(block)]

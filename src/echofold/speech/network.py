@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from echofold.errors import EchofoldError
 from echofold.speech.beams import FRAME, MOUTH, RATE, Beams
 
 HOP = FRAME // 2
@@ -55,7 +56,9 @@ class Network(nn.Module):
 
     @classmethod
     def for_beams(cls, beams: Beams) -> "Network":
-        first = [beams.names.index(MOUTH), 0]
+        if not {MOUTH, "0"} <= set(beams.names):
+            raise EchofoldError(f"a separator needs beams named {MOUTH} and 0, for straight ahead")
+        first = [beams.names.index(MOUTH), beams.names.index("0")]
         order = first + [index for index in range(len(beams.names)) if index not in first]
         powers, modes = np.linalg.eigh(beams.coherence)
         scaled = modes / np.sqrt(powers + _LOADING * powers.mean(1, keepdims=True))[:, None]

@@ -14,18 +14,20 @@ from torch.nn import functional
 
 from echofold.echo.canceller import Canceller
 from echofold.errors import EchofoldError
+from echofold.jobs.work import claim
+from echofold.scenes.conversation_files import Material, loaded
 from echofold.speech import weights
 from echofold.speech.beams import RATE, Beams, design
 from echofold.speech.network import HOP, Network, State, analyse
 from echofold.training import loop, separator_loss
-from echofold.training.separator_data import SAMPLES, Source, material, shards
+from echofold.training.separator_data import SAMPLES, Source, shards
 from echofold.training.suppressor import Progress
-from echofold.training.work import claim
 
 _STRETCH = 128  # frames in a step; the network's memory is carried across steps
 _IN_A_ROW = 2  # conversations heard without a reset, as in a long stream
 _ROUND = _IN_A_ROW * SAMPLES // HOP // _STRETCH  # steps, after which one more shard arrives
 _FIRST_SHARDS, _KEPT_SHARDS = 8, 48
+_REUSE = 6  # times that a conversation is heard; 15 cores then keep up with a large GPU
 _FINE_TUNING_RATE = 0.35
 _LOSS_SCALE = 256.0  # cuDNN may run the LSTMs in float16, where small gradients vanish
 
@@ -42,7 +44,7 @@ class Recipe:
 
 
 def train_separator(
-    source: Source,
+    material: Material,
     output: Path,
     work: Path,
     recipe: Recipe,
@@ -55,21 +57,22 @@ def train_separator(
     """Write weights to `output`, and the AEC-unaware ones into `work`. A rerun resumes."""
     if not recipe.methods:
         raise EchofoldError("training needs at least one method of cancelling")
-    talkers, _ = material(source.speech, source.noise)
+    talkers, geometry = loaded(material)[0], material.geometry
+    source = Source(material, recipe.seed, math.ceil(_IN_A_ROW * recipe.batch / _REUSE))
     spoken = sorted({utterance.path for utterance in talkers.utterances})
-    claim(work, {**asdict(recipe), "array": asdict(source.geometry)}, spoken)
+    claim(work, {**asdict(recipe), **material.described()}, spoken)
     torch.manual_seed(recipe.seed)
-    network = Network.for_beams(beams or design(source.geometry)).to(loop.best_device())
+    network = Network.for_beams(beams or design(geometry)).to(loop.best_device())
     notes = {"recipe": json.dumps(asdict(recipe))}
 
     stage = _Stage(network, recipe, work, progress, jobs, cluster)
     stage.run("unaware", source, recipe.steps, 1.0)
-    weights.save(work / "unaware.safetensors", network, source.geometry, notes)
+    weights.save(work / "unaware.safetensors", network, geometry, notes)
     for method in recipe.methods if recipe.aware_steps else ():
-        Canceller(RATE, source.geometry.channels, method=method, suppress=False)  # compile once
+        Canceller(RATE, geometry.channels, method=method, suppress=False)  # compile once
     aware = replace(source, echo_share=recipe.echo_share, methods=recipe.methods)
     stage.run("aware", aware, recipe.aware_steps, _FINE_TUNING_RATE)
-    weights.save(output, network, source.geometry, notes)
+    weights.save(output, network, geometry, notes)
 
 
 @dataclass

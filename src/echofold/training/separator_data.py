@@ -7,17 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from echofold.audio.geometry import Geometry
 from echofold.audio.levels import Signal
 from echofold.audio.outputs import whole
 from echofold.echo.canceller import Canceller
 from echofold.echo.recordings import cancel
 from echofold.errors import EchofoldError
 from echofold.jobs import runner
+from echofold.scenes.conversation_files import Material, loaded
 from echofold.scenes.conversations import Settings, conversation
-from echofold.scenes.corpus import Talkers
 from echofold.scenes.heads import RATE
-from echofold.scenes.speech import Corpus, audio_files
 
 SAMPLES = 3 << 16  # 12.3 s
 _PEAK = 1000.0  # keeps quiet passages out of float16's coarse range
@@ -27,9 +25,7 @@ _PEAK = 1000.0  # keeps quiet passages out of float16's coarse range
 class Source:
     """All that a shard depends on, beside its number."""
 
-    speech: tuple[Path, ...]
-    noise: tuple[Path, ...]
-    geometry: Geometry
+    material: Material
     seed: int
     conversations: int  # in a shard
     echo_share: float = 0.0
@@ -38,7 +34,7 @@ class Source:
 
 def example(source: Source, shard: int, index: int) -> Signal:
     """(mics + 2, SAMPLES): what the separator is given, then self and other alone."""
-    talkers, noises = material(source.speech, source.noise)
+    talkers, noises, paths = loaded(source.material)
     seed = [source.seed, bool(source.echo_share), shard, index]
     rng = np.random.default_rng([*seed, 1])
     settings = Settings(
@@ -54,7 +50,8 @@ def example(source: Source, shard: int, index: int) -> Signal:
         playback_share=source.echo_share,
         disguise=True,
     )
-    scene = conversation(talkers, source.geometry, seed, settings, noises=noises)
+    geometry = source.material.geometry
+    scene = conversation(talkers, geometry, seed, settings, noises=noises, paths=paths)
     mic = scene.mic()
     if scene.echo is not None:
         mic = _cancelled(mic, scene.ref, str(rng.choice(source.methods)), rng.random() < 0.5)
@@ -68,11 +65,6 @@ def _cancelled(mic: Signal, ref: Signal, method: str, streamed: bool) -> Signal:
         return cancel(mic, ref, RATE, method=method, suppress=False)
     stream = Canceller(RATE, mic.shape[1], ref.shape[1], method=method, suppress=False)
     return np.concatenate([stream.process(mic, ref), stream.flush()])[stream.latency :]
-
-
-@functools.lru_cache(maxsize=1)
-def material(speech: tuple[Path, ...], noise: tuple[Path, ...]) -> tuple[Talkers, Corpus | None]:
-    return Talkers(speech), Corpus(audio_files(noise)) if noise else None
 
 
 def _write(source: Source, folder: Path, shard: int) -> Path:

@@ -1,4 +1,4 @@
-"""The folder in which a training run keeps what it needs to resume."""
+"""The folder in which a long run keeps what it needs to resume."""
 
 import hashlib
 import json
@@ -22,5 +22,5 @@ def claim(work: Path, settings: dict[str, Any], speech: Sequence[Path]) -> None:
     elif not note.exists() or note.read_text() != run:
         raise EchofoldError(
             f"{work} holds other files, or a run with other speech or other settings; "
-            "name another --work folder"
+            "name another folder"
         )
