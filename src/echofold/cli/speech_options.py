@@ -40,12 +40,8 @@ Noise = Annotated[
     list[Path] | None, typer.Option(help="A folder of noise, beside synthetic noise and babble.")
 ]
 Paths = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--path",
-        metavar="FILE",
-        help="A loudspeaker's measured response, a channel a microphone. Give one for each.",
-    ),
+    Path | None,
+    typer.Option(metavar="FILE", help="Measured loudspeaker responses, from `echofold identify`."),
 ]
 Responses = Annotated[
     Path | None,
@@ -67,12 +63,12 @@ def span(option: str, text: str) -> tuple[float, float]:
 
 
 def measured_beams(folder: Path, geometry: "Geometry") -> "Beams":
-    from echofold.scenes.conversation_files import read_response
+    from echofold.scenes.conversation_files import read_paths
     from echofold.scenes.speech import audio_files
     from echofold.speech.beams import RATE, design_measured
 
     paths = audio_files([folder])
-    responses = {path.stem.lower(): read_response(path, geometry) for path in paths}
+    responses = {path.stem.lower(): read_paths(path, geometry)[:, 0].T for path in paths}
     if len(responses) < len(paths):
         raise EchofoldError(f"{folder} holds two responses of one name")
     return design_measured(geometry, responses, RATE)

@@ -1,7 +1,7 @@
 """Plays and records through PortAudio, with the canceller between."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -73,10 +73,10 @@ def play_and_record(
     playback: Track,
     samples: int,
     devices: Devices,
-    write: Callable[[Signal], None],
+    sinks: Sequence[Callable[[Signal], None]],
     show: Callable[[Reading], None],
 ) -> Result:
-    """Record `samples`. An interrupt or a lost device ends it early, with all so far written."""
+    """Record `samples` into each sink. An interrupt or a lost device ends it early."""
     library, result, rate = _sounddevice(), Result(), canceller.rate
     step, mic_db = round(_BLOCK_S * rate), 0.0
 
@@ -113,7 +113,8 @@ def play_and_record(
         ) from error
     with as_stop_request() as stop, stream:
         for index, clean in enumerate(in_step(canceller, blocks(stream, stop))):
-            write(clean)
+            for sink in sinks:
+                sink(clean)
             if len(clean) and not index % _BLOCKS_PER_READING:
                 stats = canceller.stats
                 result.echo_found |= stats.locked

@@ -70,7 +70,7 @@ def playback(
         played = devices.compress(played, RATE, rng.uniform(3, 12), rng.uniform(1.2, 3), 0.1)
     if rng.random() < 0.6:
         played = devices.distort(played, rng.uniform(10, 26), rng.uniform(0, 0.1), 3)
-    played = devices.delay(devices.colour(rng, played, RATE, 2), rng.integers(RATE // 50))
+    played = devices.delay(devices.colour(rng, played, RATE, 2), int(rng.integers(RATE // 50)))
 
     responses = room.loudspeakers if paths is None else list(paths.transpose(1, 2, 0))
     mics = room.noises[0].shape[1]

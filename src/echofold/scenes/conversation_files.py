@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from echofold.audio import files
+from echofold.audio import files, responses
 from echofold.audio.geometry import Geometry
 from echofold.audio.levels import Signal
 from echofold.audio.outputs import whole
@@ -31,25 +31,19 @@ class Material:
     speech: tuple[Path, ...]
     geometry: Geometry
     noise: tuple[Path, ...] = ()
-    paths: tuple[Path, ...] = ()  # a measured response for each loudspeaker, a channel a microphone
+    paths: Path | None = None  # measured loudspeaker responses, as `echofold identify` writes them
 
     @classmethod
     def of(
-        cls,
-        speech: Sequence[Path],
-        geometry: Geometry,
-        noise: Sequence[Path],
-        paths: Sequence[Path],
+        cls, speech: Sequence[Path], geometry: Geometry, noise: Sequence[Path], paths: Path | None
     ) -> "Material":
         """With absolute names, which a cluster's workers need."""
-        said, noises, responses = (
-            tuple(map(Path.resolve, each)) for each in (speech, noise, paths)
-        )
-        return cls(said, geometry, noises, responses)
+        said, noises = (tuple(map(Path.resolve, each)) for each in (speech, noise))
+        return cls(said, geometry, noises, paths and paths.resolve())
 
     def described(self) -> dict[str, Any]:
         """What a resumed run must have in common with the first, beside the speech."""
-        names = [path.name for path in self.noise + self.paths]
+        names = [path.name for path in (*self.noise, self.paths) if path]
         return {"array": astuple(self.geometry)[:3], "noise and paths": names}
 
 
@@ -57,22 +51,25 @@ class Material:
 def loaded(material: Material) -> tuple[Talkers, Corpus | None, Signal | None]:
     """The talkers, the noises and the loudspeaker paths, as `conversation` takes them."""
     noises = Corpus(audio_files(material.noise)) if material.noise else None
-    responses = [read_response(path, material.geometry) for path in material.paths]
-    taps = max(map(len, responses), default=0)
-    padded = [np.pad(response, ((0, taps - len(response)), (0, 0))).T for response in responses]
-    return Talkers(material.speech), noises, np.stack(padded, 1) if padded else None
+    paths = read_paths(material.paths, material.geometry) if material.paths else None
+    return Talkers(material.speech), noises, paths
 
 
-def read_response(path: Path, geometry: Geometry) -> Signal:
-    """(taps, mics) at 16 kHz."""
-    track = files.read(path).track
-    if track.samples > _LONGEST_PATH_S * track.rate:
+def read_paths(path: Path, geometry: Geometry) -> Signal:
+    """The last responses in a file, as (mics, sources, taps) at 16 kHz."""
+    found = responses.read(path)
+    mics, sources, taps = found.responses[-1].shape
+    if mics != geometry.channels:
+        raise EchofoldError(
+            f"{path} has responses at {mics} microphones, but {geometry.name} has "
+            f"{geometry.channels}"
+        )
+    if taps > _LONGEST_PATH_S * found.rate:
         raise EchofoldError(f"{path} is over {_LONGEST_PATH_S} s long, too long for a response")
-    response = track.read(0, track.samples)
-    geometry.check(str(path), response)
-    if not response.any():
+    if not found.responses[-1].any():
         raise EchofoldError(f"{path} is silent")
-    return soxr.resample(response, track.rate, RATE)
+    columns = np.ascontiguousarray(found.responses[-1].reshape(-1, taps).T)
+    return soxr.resample(columns, found.rate, RATE).T.reshape(mics, sources, -1)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from echofold.transcripts.words import Word
 
 ENGINES = ("pretrained", "whisper", "transducer")  # the first two are one
 NO_CANCELLER = "none"
+INTERVAL_S = 1.0  # between live captions; a call to whisper-base takes about 0.7 s of one core
 
 File = str | os.PathLike[str]
 Sink = Callable[[Signal], None]

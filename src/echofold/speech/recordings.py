@@ -16,6 +16,8 @@ from echofold.speech.chain import NO_CANCELLER, Chain, Sink
 from echofold.speech.listener import Listener
 from echofold.transcripts.words import Word
 
+_NAMED = ("method", "suppress", "prior", "tail_s", "strength", "weights", "delay_s")
+
 
 def transcribe_tracks(
     mic: Track,
@@ -46,13 +48,20 @@ def transcribe_tracks(
 def cancelled(
     mic: Track, ref: Track | None, cancelling: dict[str, Any], suppress: bool
 ) -> Iterator[Signal]:
+    """The blocks of a 16 kHz `mic` without the echo."""
     if ref is None or cancelling.get("method") == NO_CANCELLER:
         return mic.blocks()
-    named = {k: v for k, v in cancelling.items() if k in Options.__dataclass_fields__}
-    settings = {k: v for k, v in cancelling.items() if k not in named}
-    layout = mic.rate, mic.channels, ref.channels, ref.rate
-    options = Options(*layout, **{"suppress": suppress, **named}, settings=settings)
+    options = canceller_options(mic.channels, ref.channels, ref.rate, cancelling, suppress)
     return new_job(mic, ref, options).blocks()
+
+
+def canceller_options(
+    mics: int, speakers: int, ref_rate: int, cancelling: dict[str, Any], suppress: bool
+) -> Options:
+    named = {name: value for name, value in cancelling.items() if name in _NAMED}
+    settings = {name: value for name, value in cancelling.items() if name not in _NAMED}
+    named.setdefault("suppress", suppress)
+    return Options(RATE, mics, speakers, ref_rate, **named, settings=settings)
 
 
 def _as_heard(mic: Track, ref: Track) -> Track:

@@ -1,6 +1,7 @@
 """Who said what, from a whole recording or block by block."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,10 @@ from echofold.echo.canceller import Canceller
 from echofold.echo.options import MOST_SPEAKERS, REF_RATES_HZ
 from echofold.echo.playback import Playback
 from echofold.echo.recordings import checked
-from echofold.speech.chain import ENGINES, NO_CANCELLER, Chain, File, Sink
+from echofold.speech.chain import ENGINES, INTERVAL_S, NO_CANCELLER, Chain, File, Sink
 from echofold.speech.listener import Listener
 from echofold.speech.recordings import transcribe_tracks
 from echofold.transcripts.words import Word
-
-INTERVAL_S = 1.0
 
 
 def transcribe(
@@ -102,7 +101,7 @@ class Transcriber:
         options["method"] = method if self._cancels else defaults.METHOD
         self.canceller = Canceller(rate, chain.mics, speakers, ref_rate, **options)
         self.rate, self.mics = self.canceller.rate, chain.mics
-        self._chain, self._new = chain, lambda: Listener(chain, self.rate, interval_s, separated)
+        self._chain, self._new = chain, partial(Listener, chain, self.rate, interval_s, separated)
         self._begin()
 
     def _begin(self) -> None:

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from echofold import defaults
-from echofold.audio.outputs import check_output
+from echofold.audio.outputs import check_outputs
 from echofold.cli import speech_options
 from echofold.cli.console import say
 from echofold.errors import EchofoldError
@@ -37,8 +36,7 @@ def beams(
         raise EchofoldError("give --plot for the patterns, or a recording and --output, or both")
     if responses and null:
         raise EchofoldError("--null applies to beams from a geometry, not to --responses")
-    for path in filter(None, (output, plot)):
-        check_output(path, filter(None, (mic, ref, Path(array))))
+    check_outputs([output, plot], [mic, ref, Path(array)])
 
     import numpy as np
 
@@ -60,10 +58,10 @@ def beams(
         say(f"Wrote {plot}.")
     if mic and output:
         files.check_writable(output)
-        track, subtype = files.read(mic)
+        track, subtype, _ = files.read(mic)
         geometry.check(str(mic), track.read(0, 1000))
         track, played = track.resampled(RATE), files.read(ref).track if ref else None
-        blocks = cancelled(track, played, {"method": defaults.METHOD}, suppress=False)
+        blocks = cancelled(track, played, {}, suppress=False)
         former = Beamformer(designed)
         early, tail = former.latency, np.tile(track.silence, (former.latency, 1))
         with files.writer(output, RATE, len(designed.names), track.samples, subtype) as write:

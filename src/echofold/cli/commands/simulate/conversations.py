@@ -39,6 +39,7 @@ def conversations(
 ) -> None:
     """Simulate conversations at a pair of glasses, with references. Run it again to resume."""
     from echofold.audio.geometry import load_geometry
+    from echofold.cli.batch import report_failures
     from echofold.jobs import runner
     from echofold.jobs.work import claim
     from echofold.scenes.conversation_files import Batch, Material, loaded
@@ -54,7 +55,7 @@ def conversations(
         bystander_share=bystanders,
         heads=tuple(head or Settings.heads),
     )
-    material = Material.of(speech, load_geometry(array), noise or (), paths or ())
+    material = Material.of(speech, load_geometry(array), noise or (), paths)
     if any(output.resolve().is_relative_to(folder) for folder in material.speech + material.noise):
         raise EchofoldError(f"the output {output} is inside an input; choose another folder")
     utterances = loaded(material)[0].utterances
@@ -70,11 +71,8 @@ def conversations(
         for done, outcome in enumerate(
             runner.run(batch.write, missing, jobs=jobs, cluster=cluster)
         ):
-            failures += [f"{outcome.item:05}: {outcome.error}"] if outcome.error else []
+            failures += [(f"{outcome.item:05}", outcome.error)] if outcome.error else []
             show("simulating", (done + 1) / len(missing))
-    for failure in sorted(failures):
-        say(failure)
     written = len(missing) - len(failures)
     say(f"Wrote {written} conversations to {output}; {count - len(missing)} were there already.")
-    if failures:
-        raise EchofoldError(f"{len(failures)} of {count} conversations failed")
+    report_failures(failures)

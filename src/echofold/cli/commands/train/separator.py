@@ -49,7 +49,7 @@ def separator(
     from echofold.scenes.conversation_files import Material
     from echofold.training.separator import Recipe, train_separator
 
-    material = Material.of(speech, load_geometry(array), noise or (), paths or ())
+    material = Material.of(speech, load_geometry(array), noise or (), paths)
     beams = speech_options.measured_beams(responses, material.geometry) if responses else None
     methods = tuple(method or [defaults.METHOD])
     recipe = Recipe(steps, aware_steps, batch, echo_share, methods, seed, bfloat16)
