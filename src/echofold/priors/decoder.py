@@ -1,6 +1,6 @@
 """The map from a latent vector to responses, and its Jacobian. PCA is a decoder with no layers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,17 @@ class Decoder:
     def jacobian(self, latent: Signal) -> Signal:
         """The paper's V at one point (dim,), as (dim, mics, speakers, taps)."""
         return self.expand(self.slopes(latent))
+
+    def moved(self, origin: Signal, axes: Signal) -> "Decoder":
+        """The decoder of s, where z = origin + s @ axes."""
+        if not self.layers:
+            return Decoder(axes @ self.basis, self(origin[None])[0])
+        first, offset, bypass = self.layers[0], self.offset, self.bypass
+        first = first._replace(weight=first.weight @ axes.T, bias=first.bias + first.weight @ origin)
+        if bypass is not None:
+            offset = offset + self.expand(self._by_head(origin[None] @ bypass.T))[0]
+            bypass = bypass @ axes.T
+        return replace(self, offset=offset, layers=(first, *self.layers[1:]), bypass=bypass)
 
     def _by_head(self, values: Signal) -> Signal:
         return np.moveaxis(values.reshape(len(values), *self.heads, self.basis.shape[2]), 0, 2)

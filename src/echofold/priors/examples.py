@@ -57,10 +57,27 @@ class Examples:
     def deviations(self) -> Signal:
         """(rows, mics, speakers, taps), whose Gram matrix is the covariance of the examples."""
         places, parts = self.parts.shape[:2]
-        # Centring is one more part, and a few singular vectors stand for all the views.
-        mix = np.column_stack([self.mix, -np.ones(len(self.mix))])
-        _, values, axes = np.linalg.svd(mix / np.sqrt(max(len(self) - 1, 1)), full_matrices=False)
-        short = (values[:, None] * axes)[values > 1e-6 * values[0]].astype(np.float32)
+        short = self._factors()[1]
         rows = short[:, :-1] @ self.parts.reshape(places, parts, -1)
         rows += short[:, -1:] * self.mean().ravel()
         return rows.reshape(-1, *self.shape)
+
+    def spelled_out(self, scores: Signal) -> Signal:
+        """A linear measure (rows, dim) of the `deviations` as that of each example, less its mean."""
+        views, short = self._factors()
+        each = views @ scores.reshape(len(self.parts), len(short), scores.shape[1])
+        return each.reshape(len(self), scores.shape[1])
+
+    def motion(self, latents: Signal) -> Signal:
+        """The covariance of the change in (examples, dim) from each view or place to the next."""
+        runs = latents.reshape(len(self.parts), len(self.mix), latents.shape[1])
+        runs = runs if len(self.mix) > 1 else latents[None]
+        total = sum(change.T @ change for change in (np.diff(run, axis=0) for run in runs))
+        return np.asarray(total / max(len(latents) - len(runs), 1), np.float32)
+
+    def _factors(self) -> tuple[Signal, Signal]:
+        """Centring is one more part, and a few singular vectors stand for all the views."""
+        mix = np.column_stack([self.mix, -np.ones(len(self.mix))]).astype(np.float32)
+        views, values, axes = np.linalg.svd(mix, full_matrices=False)
+        kept, scale = values > 1e-5 * values[0], max(len(self) - 1, 1) ** 0.5
+        return views[:, kept] * scale, (values[:, None] * axes)[kept] / scale

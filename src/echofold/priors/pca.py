@@ -39,13 +39,13 @@ def fit_pcas(
     scores = leading_scores(weighted, max(dims), floor, seed)
     # Regressing the whole responses on the scores also predicts what the emphasis played down.
     directions = np.tensordot(scores, rows, (0, 0))
-    total = spectra.power(rows)
+    total, motion = spectra.power(rows), examples.motion(examples.spelled_out(scores))
 
     def prior(kept: Signal) -> Prior:
         decoder = Decoder(np.ascontiguousarray(np.moveaxis(kept, 0, 2)), mean)
         leftover = np.maximum(total - spectra.power(kept), 0)
-        unit = np.eye(len(kept), dtype=np.float32)
-        return Prior(rate, decoder, np.zeros(len(kept), np.float32), unit, leftover)
+        dim, unit = len(kept), np.eye(len(kept), dtype=np.float32)
+        return Prior(rate, decoder, np.zeros(dim, np.float32), unit, leftover, motion[:dim, :dim])
 
     return [prior(directions[:dim]) for dim in dims]
 

@@ -1,6 +1,7 @@
 """What is known of the responses before any audio is heard, and its file."""
 
 import json
+import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,8 @@ class Prior:
     latent_mean: Signal  # (dim,)
     latent_covariance: Signal  # (dim, dim)
     leftover: Signal  # the power that the decoder misses, as `spectra.power` gives it
+    latent_motion: Signal | None = None  # (dim, dim): of the change from one example to the next
+    delay_s: float | None = None  # of tap 0 behind the reference, where that is always the same
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -68,13 +71,14 @@ class Prior:
         decoder = self.decoder
         tensors = {"basis": decoder.basis, "offset": decoder.offset, "leftover": self.leftover}
         tensors |= {"latent_mean": self.latent_mean, "latent_covariance": self.latent_covariance}
-        if decoder.bypass is not None:
-            tensors["bypass"] = decoder.bypass
+        optional = {"bypass": decoder.bypass, "latent_motion": self.latent_motion}
+        tensors |= {name: value for name, value in optional.items() if value is not None}
         for index, layer in enumerate(decoder.layers):
             tensors |= {f"layer{index}.weight": layer.weight, f"layer{index}.bias": layer.bias}
         layers = [{"heads": layer.heads, "swish": layer.swish} for layer in decoder.layers]
-        facts = {"rate": int(self.rate), "shape": self.shape, "heads": decoder.heads}
-        metadata = {name: json.dumps(fact) for name, fact in {**facts, "layers": layers}.items()}
+        facts: dict[str, Any] = {"rate": int(self.rate), "shape": self.shape, "heads": decoder.heads}
+        facts |= {"layers": layers, "delay_s": None if self.delay_s is None else float(self.delay_s)}
+        metadata = {name: json.dumps(fact) for name, fact in facts.items()}
         metadata |= {"format": _FORMAT, "version": _VERSION}
         tensors = {name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()}
         with whole(Path(path)) as draft:
@@ -118,8 +122,12 @@ def _assembled(tensors: dict[str, Signal], metadata: dict[str, str]) -> Prior:
     )
     heads, basis = tuple(facts["heads"]), tensors["basis"]
     decoder = Decoder(basis, tensors["offset"], heads, layers, tensors.get("bypass"))
-    rest = (tensors[name] for name in ("latent_mean", "latent_covariance", "leftover"))
-    prior = Prior(int(facts["rate"]), decoder, *rest)
+    mean, covariance = tensors["latent_mean"], tensors["latent_covariance"]
+    motion, delay_s = tensors.get("latent_motion"), json.loads(metadata.get("delay_s", "null"))
+    if delay_s is not None and not math.isfinite(delay_s):
+        raise ValueError(f"its delay is {delay_s}")
+    rate = int(facts["rate"])
+    prior = Prior(rate, decoder, mean, covariance, tensors["leftover"], motion, delay_s)
     mics, speakers, taps = prior.shape
     with np.errstate(over="raise", invalid="raise"):
         fits = (
@@ -129,6 +137,7 @@ def _assembled(tensors: dict[str, Signal], metadata: dict[str, str]) -> Prior:
             and np.broadcast_shapes(heads, basis.shape[:2]) == (mics, speakers)
             and prior.latent_mean.shape == (prior.dim,)
             and prior.latent_covariance.shape == (prior.dim, prior.dim)
+            and (motion is None or motion.shape == covariance.shape)
             and prior.mean.shape == prior.shape
             and prior.leftover.shape == spectra.frames(prior.mean).shape
         )

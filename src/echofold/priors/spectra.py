@@ -13,20 +13,34 @@ _SPEECH_LOW_HZ = 80
 _ROWS_AT_ONCE = 256
 
 
-def frames(responses: Signal, frame_taps: int = FRAME_TAPS) -> Signal:
-    """(..., taps) cut into frames, each padded to twice its length: (..., frames, bins)."""
+def cut(responses: Signal, frame_taps: int) -> Signal:
+    """(..., taps) as (..., frames, frame_taps)."""
     padding = [(0, 0)] * (responses.ndim - 1) + [(0, -responses.shape[-1] % frame_taps)]
     padded = np.pad(responses, padding)
-    shape = (*responses.shape[:-1], padded.shape[-1] // frame_taps, frame_taps)
-    return fft.rfft(padded.reshape(shape), 2 * frame_taps)
+    return padded.reshape(*responses.shape[:-1], padded.shape[-1] // frame_taps, frame_taps)
+
+
+def frames(responses: Signal, frame_taps: int = FRAME_TAPS) -> Signal:
+    """(..., taps) cut into frames, each padded to twice its length: (..., frames, bins)."""
+    return fft.rfft(cut(responses, frame_taps), 2 * frame_taps)
 
 
 def power(rows: Signal, frame_taps: int = FRAME_TAPS) -> Signal:
-    """The power of `frames`, summed over (rows, ...)."""
-    total = np.abs(frames(np.zeros(rows.shape[1:], np.float32), frame_taps))
+    """The power in each of `frames`, summed over (rows, ...).
+
+    The frames overlap under a window: hard cuts would leak the strong bands into the weak ones.
+    """
+    half, count = frame_taps // 2, -(-rows.shape[-1] // frame_taps)
+    window = np.sin(np.pi * (np.arange(2 * frame_taps, dtype=np.float32) + 0.5) / (2 * frame_taps))
+    ends = (frame_taps + half, (count + 2) * frame_taps - half - rows.shape[-1])
+    total = np.zeros((*rows.shape[1:-1], count + 2, frame_taps + 1), np.float32)
     for at in range(0, len(rows), _ROWS_AT_ONCE):
-        total += np.square(np.abs(frames(rows[at : at + _ROWS_AT_ONCE], frame_taps))).sum(0)
-    return total
+        padded = np.pad(rows[at : at + _ROWS_AT_ONCE], [(0, 0)] * (rows.ndim - 1) + [ends])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, len(window), -1)
+        total += np.square(np.abs(fft.rfft(windows[..., ::frame_taps, :] * window))).sum(0)
+    total[..., 1, :] += total[..., 0, :]
+    total[..., -2, :] += total[..., -1, :]
+    return total[..., 1:-1, :]
 
 
 def emphasised(responses: Signal, rate: int, emphasis: str, times: int = 1) -> Signal:
