@@ -45,7 +45,9 @@ class Manifold:
             raise EchofoldError("fading is a setting for paper=True, and speed for paper=False")
         self._step, self.taps = whole_number("step", step, 8, 512), prior.shape[2]
         self.block = self._step * whole_number("steps", steps, 1, 64)
-        smoothing = number("smoothing", (0.95 if paper else 0.98) if smoothing is None else smoothing, 0, 1)
+        smoothing = number(
+            "smoothing", (0.95 if paper else 0.98) if smoothing is None else smoothing, 0, 1
+        )
         noise = first_noise(noise, setup.mics)
         self._tracker: PaperTracker | GlidingTracker
         if paper:

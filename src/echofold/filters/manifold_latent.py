@@ -21,6 +21,7 @@ _DAMPING = 0.5  # of a swing, by radian
 _WANDER = 0.5
 _UNSEEN_MOTION = 0.05  # of the mean variance: no coordinate stays put just because the examples did
 _ADAPTING_S = 0.25
+_SCANT = 0.1  # of one velocity's doubt: less evidence than this barely moves the speed
 _ROUNDING = 1e-5  # of a float32 covariance
 
 
@@ -48,7 +49,7 @@ class Latent:
         self._state = np.zeros(dim + gliding, np.float32)
         self.place, self._velocity = self._state[:dim], self._state[dim:]
         self.speed, self._adapts = _FIRST_SPEED if speed is None else speed, speed is None
-        self._paces, self._evidence = paces, np.zeros(2)
+        self._paces = paces
         # Three blocks, each contiguous for BLAS. Of the square ones only the lower half is kept.
         self._places = np.eye(dim, dtype=np.float32, order="F")
         self._mixed = np.zeros((gliding, dim), np.float32, order="F")
@@ -108,7 +109,7 @@ class Latent:
             # At the right speed, the velocities found are as large as the doubt that they removed.
             found = float(self._velocity @ self._velocity)
             expected = float(np.sum(1 - self._velocities.diagonal()))
-            excess = (found - expected) / (found + abs(expected) + _EPS)
+            excess = (found - expected) / (found + abs(expected) + _SCANT)
             self.speed *= math.exp(excess * seconds / _ADAPTING_S)
             self.speed = min(max(self.speed, _SLOWEST), _FASTEST)
         _age(self._places, self._mixed, self._velocities, *self._transition(seconds))
@@ -118,7 +119,6 @@ class Latent:
         kept = np.concatenate([np.cos(angles[:gliding]), np.exp(-_WANDER * angles[gliding:])])
         return kept, np.sin(angles[:gliding]), np.exp(-_DAMPING * angles[:gliding])
 
-_EPS=0.1
 
 @entry
 def _age(

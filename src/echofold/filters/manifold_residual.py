@@ -21,7 +21,7 @@ _REOPENING = 1.5  # times the doubt that a run of like steps shows
 
 
 class Residual:
-    """Spectra are (mics, speakers, partitions, bins). Errors are cosine transforms (mics, block)."""
+    """Spectra are (mics, speakers, partitions, bins). Errors are cosine rows (mics, block)."""
 
     def __init__(self, prior: Prior, offset: Signal, block: int) -> None:
         self._block, self._taps, self._rate = block, prior.shape[2], prior.rate

@@ -28,7 +28,7 @@ class Bank:
         self._played = np.zeros((speakers, block + 1, self._partitions - 1), np.complex64)
 
     def process(self, ref: Signal) -> Signal:
-        """Whole blocks (samples, speakers) to (blocks, mics, 1 if summed or speakers, block, width)."""
+        """(samples, speakers) to (blocks, mics, speakers or 1 if summed, block, width)."""
         block, windows = self._block, np.lib.stride_tricks.sliding_window_view
         blocks = len(ref) // block
         newest = fft.rfft(windows(self._past.before(ref), 2 * block, 0)[::block]).transpose(1, 2, 0)

@@ -35,7 +35,7 @@ class PaperTracker:
         return self.decoder.offset
 
     def step(self, error: Signal, rows: Signal, ref: Signal) -> Signal:
-        """From the error (mics, step) of the decoder without its offset, and X V (mics, step, dim)."""
+        """`error` (mics, step) still holds the echo of the offset. `rows` is X V."""
         error = error - self._offset.process(ref).reshape(error.shape)
         if len(self.latent):
             self._kalman.update(rows.reshape(error.size, -1), error.ravel())
@@ -46,7 +46,7 @@ class PaperTracker:
 
 
 class GlidingTracker:
-    """It works on the cosine transform of each step, where noise of any colour is nearly diagonal."""
+    """It takes the cosine transform of each step, where noise of any colour is nearly diagonal."""
 
     def __init__(
         self,
@@ -66,7 +66,6 @@ class GlidingTracker:
         near = np.maximum(_NOISE_ROWS - np.abs(np.arange(step) - np.arange(step)[:, None]), 0)
         self._near = (near / near.sum(0)).astype(np.float32)
         self._credit = np.random.default_rng(0).random(prior.shape[0] * step, np.float32)
-        self.count = 0
 
     @property
     def latent(self) -> Signal:
@@ -110,7 +109,6 @@ class GlidingTracker:
         if len(taken):
             doubt = latent.doubt(chosen := rows[taken])
             expected[taken] = np.maximum(doubt.diagonal(), 0)
-        self.count += len(taken)
 
         burst = np.maximum(self._around(error**2) - _BURST * self._around(noise + expected), 0)
         noise = noise + burst

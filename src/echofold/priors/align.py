@@ -12,7 +12,13 @@ _FINE = 32  # steps a sample of the search, which a parabola then refines
 
 
 def lined_up(responses: Signal, rate: int) -> Signal:
-    """(count, mics, speakers, taps), each shifted as a whole so that the direct sounds meet.
+    """(count, mics, speakers, taps), each advanced by its own of `shifts`."""
+    pairs = zip(responses, shifts(responses, rate), strict=True)
+    return np.stack([advanced(one, by) for one, by in pairs])
+
+
+def shifts(responses: Signal, rate: int) -> Signal:
+    """The samples (count,) by which to advance each example so that the direct sounds meet.
 
     Delays between the paths of one example stay. The direct sound goes where the earliest was, or
     to 8 ms if that is sooner.
@@ -28,8 +34,7 @@ def lined_up(responses: Signal, rate: int) -> Signal:
     turns = 2j * np.pi * fft.rfftfreq(4 * reach)
     lags = _lags(direct, direct[np.argmax(power.max(1))])
     lags = _lags(direct, np.mean(direct * np.exp(turns * lags[:, None, None, None]), axis=0))
-    shifts = onsets - lead + lags - np.median(lags)
-    return np.stack([advanced(one, by) for one, by in zip(responses, shifts, strict=True)])
+    return onsets - lead + lags - np.median(lags)
 
 
 def advanced(responses: Signal, samples: float) -> Signal:

@@ -78,7 +78,9 @@ class Decoder:
         if not self.layers:
             return Decoder(axes @ self.basis, self(origin[None])[0])
         first, offset, bypass = self.layers[0], self.offset, self.bypass
-        first = first._replace(weight=first.weight @ axes.T, bias=first.bias + first.weight @ origin)
+        first = first._replace(
+            weight=first.weight @ axes.T, bias=first.bias + first.weight @ origin
+        )
         if bypass is not None:
             offset = offset + self.expand(self._by_head(origin[None] @ bypass.T))[0]
             bypass = bypass @ axes.T

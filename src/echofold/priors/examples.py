@@ -1,11 +1,16 @@
 """A training set of responses, held as mixtures so that a turning head takes little memory."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from echofold.audio.levels import Signal
 from echofold.errors import EchofoldError
+from echofold.priors.stored import Format
+
+_FILE = Format("echofold-examples", "1", "a set of responses", "echofold simulate dataset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +68,7 @@ class Examples:
         return rows.reshape(-1, *self.shape)
 
     def spelled_out(self, scores: Signal) -> Signal:
-        """A linear measure (rows, dim) of the `deviations` as that of each example, less its mean."""
+        """A linear measure (rows, dim) of the `deviations`, for each centred example."""
         views, short = self._factors()
         each = views @ scores.reshape(len(self.parts), len(short), scores.shape[1])
         return each.reshape(len(self), scores.shape[1])
@@ -81,3 +86,22 @@ class Examples:
         views, values, axes = np.linalg.svd(mix, full_matrices=False)
         kept, scale = values > 1e-5 * values[0], max(len(self) - 1, 1) ** 0.5
         return views[:, kept] * scale, (values[:, None] * axes)[kept] / scale
+
+
+def save_examples(path: Path, examples: Examples, rate: int, places_m: Signal) -> None:
+    tensors = {"parts": examples.parts, "mix": examples.mix, "places_m": places_m}
+    _FILE.write(path, tensors, {"rate": rate})
+
+
+def load_examples(path: Path) -> tuple[Examples, int]:
+    """The examples, and their rate."""
+
+    def assembled(tensors: dict[str, Signal], facts: dict[str, Any]) -> tuple[Examples, int]:
+        parts, mix, rate = tensors["parts"], tensors["mix"], int(facts["rate"])
+        if parts.ndim != 5 or mix.shape[1:] != parts.shape[1:2] or min(parts.size, rate) <= 0:
+            raise ValueError("the shapes of its parts do not agree")
+        if not mix.any():
+            raise ValueError("its responses are all zero")
+        return Examples(parts, mix), rate
+
+    return _FILE.read(path, assembled)

@@ -1,6 +1,5 @@
 """What is known of the responses before any audio is heard, and its file."""
 
-import json
 import math
 import os
 from dataclasses import dataclass
@@ -9,15 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from echofold.audio.levels import Signal
-from echofold.audio.outputs import whole
 from echofold.errors import EchofoldError
 from echofold.priors import spectra
 from echofold.priors.decoder import Decoder, Layer
+from echofold.priors.stored import Format
 
-_FORMAT, _VERSION = "echofold-prior", "1"
+_FILE = Format("echofold-prior", "1", "a prior", "echofold learn")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,54 +74,39 @@ class Prior:
         for index, layer in enumerate(decoder.layers):
             tensors |= {f"layer{index}.weight": layer.weight, f"layer{index}.bias": layer.bias}
         layers = [{"heads": layer.heads, "swish": layer.swish} for layer in decoder.layers]
-        facts: dict[str, Any] = {"rate": int(self.rate), "shape": self.shape, "heads": decoder.heads}
-        facts |= {"layers": layers, "delay_s": None if self.delay_s is None else float(self.delay_s)}
-        metadata = {name: json.dumps(fact) for name, fact in facts.items()}
-        metadata |= {"format": _FORMAT, "version": _VERSION}
-        tensors = {name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()}
-        with whole(Path(path)) as draft:
-            draft.write_bytes(safetensors.numpy.save(tensors, metadata))
+        facts: dict[str, Any] = {
+            "rate": int(self.rate),
+            "shape": self.shape,
+            "heads": decoder.heads,
+        }
+        facts |= {
+            "layers": layers,
+            "delay_s": None if self.delay_s is None else float(self.delay_s),
+        }
+        _FILE.write(Path(path), tensors, facts)
+
+    def __str__(self) -> str:
+        setup = _setup(self.rate, *self.shape[:2])
+        return f"{self.kind.upper()} of {self.dim} dimensions and {self.shape[2]} taps, for {setup}"
 
     def __repr__(self) -> str:
-        setup = _setup(self.rate, *self.shape[:2])
-        return f"<Prior: {self.kind}, {self.dim} dimensions, {self.shape[2]} taps, {setup}>"
+        return f"<Prior: {self}>"
 
 
 def load_prior(path: str | os.PathLike[str]) -> Prior:
     """Read what `Prior.save` or `echofold learn` wrote."""
-    try:
-        with safetensors.safe_open(path, "np") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != _FORMAT:
-                raise EchofoldError(f"{path} does not hold a prior; `echofold learn` makes one")
-            if metadata.get("version") != _VERSION:
-                raise EchofoldError(
-                    f"{path} has format version {metadata.get('version')}, "
-                    f"but this release reads version {_VERSION}"
-                )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise EchofoldError(f"cannot read {path} as a prior: {error}") from error
-    try:
-        return _assembled(tensors, metadata)
-    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise EchofoldError(f"{path} is damaged: {cause}") from error
+    return _FILE.read(Path(path), _assembled)
 
 
-def _assembled(tensors: dict[str, Signal], metadata: dict[str, str]) -> Prior:
-    for name, value in tensors.items():
-        if value.dtype != np.float32 or not np.isfinite(value).all():
-            raise ValueError(f"{name} is not finite float32")
-    facts: dict[str, Any] = {k: json.loads(metadata[k]) for k in ("rate", "shape", "heads")}
+def _assembled(tensors: dict[str, Signal], facts: dict[str, Any]) -> Prior:
     layers = tuple(
         Layer(tensors[f"layer{k}.weight"], tensors[f"layer{k}.bias"], of["heads"], of["swish"])
-        for k, of in enumerate(json.loads(metadata["layers"]))
+        for k, of in enumerate(facts["layers"])
     )
     heads, basis = tuple(facts["heads"]), tensors["basis"]
     decoder = Decoder(basis, tensors["offset"], heads, layers, tensors.get("bypass"))
     mean, covariance = tensors["latent_mean"], tensors["latent_covariance"]
-    motion, delay_s = tensors.get("latent_motion"), json.loads(metadata.get("delay_s", "null"))
+    motion, delay_s = tensors.get("latent_motion"), facts.get("delay_s")
     if delay_s is not None and not math.isfinite(delay_s):
         raise ValueError(f"its delay is {delay_s}")
     rate = int(facts["rate"])

@@ -10,6 +10,7 @@ from scipy import fft, sparse
 
 from echofold.audio.levels import Signal
 from echofold.errors import EchofoldError
+from echofold.priors.conditioning import high_pass
 from echofold.scenes import shoebox
 from echofold.scenes.harmonics import HarmonicHead, degrees_and_orders, harmonics
 from echofold.scenes.rooms import SOUND_M_PER_S
@@ -74,7 +75,7 @@ class Listening:
         # The extra quarter holds the ringing of the loudspeaker, so that none wraps round.
         self._size = fft.next_fast_len(taps + head.coefficients.shape[2] + taps // 4, real=True)
         turn = 1j * fft.rfftfreq(self._size, 1 / head.rate)
-        bass = turn**2 / (turn**2 + 2**0.5 * _BASS_HZ * turn + _BASS_HZ**2)
+        bass = high_pass(turn, _BASS_HZ)
         treble = turn / (turn + _BEAMING_HZ)
         self._bands = np.stack([bass * (1 - treble), bass * treble]).astype(np.complex64)
         self._ears = fft.rfft(head.coefficients, self._size)

@@ -21,12 +21,11 @@ from echofold.training.vae_recipe import Recipe
 
 _PAPER_RATE, _PAPER_BETA, _PAPER_L2 = 1e-4, 1e-7, 1e-8
 _RATE, _BETA = 3e-3, 1e-3
-_HELD_OUT_EVERY = 32  # places, which measure what the decoder misses on responses that it never saw
+_HELD_OUT_EVERY = 16  # places, which measure what the decoder misses on responses that it never saw
 _MOST_MEASURED = 1024
 _STEPS_A_ROUND = 50  # between chances to save a checkpoint
 _MOST_WEIGHTS = 1 << 30
-_ENC=4
-_MUON=0
+_ENCODER_THINNER = 4  # than the decoder: its bypass does most of its work
 
 
 def train_vae(
@@ -52,7 +51,7 @@ def train_vae(
         for step in range(first, first + _STEPS_A_ROUND):
             rng = np.random.default_rng([recipe.seed, step])
             batch = frame[rng.choice(trained, recipe.batch)]
-            draws = rng.standard_normal((recipe.batch, recipe.dim), np.float32)
+            draws = rng.standard_normal((recipe.batch, model.dim), np.float32)
             with torch.autocast(device.type, torch.bfloat16, recipe.bfloat16):
                 error, divergence = model(*(torch.as_tensor(a).to(device) for a in (batch, draws)))
             if recipe.paper:  # an example has unit energy, so its squared error is this mean
@@ -66,7 +65,7 @@ def train_vae(
         fit(model, losses_at, recipe.steps, checkpoint, report, optimisers=[nadam], schedule=_flat)
     else:
         adam = torch.optim.AdamW(model.parameters(), _RATE, (0.9, 0.98), fused=True)
-        fit(model, losses_at, recipe.steps, checkpoint, report, optimisers=None if _MUON else [adam])
+        fit(model, losses_at, recipe.steps, checkpoint, report, optimisers=[adam])
 
     with torch.no_grad():
         batches = (frame[some] for some in np.array_split(everything, -(-len(everything) // 1024)))
@@ -96,18 +95,15 @@ def _built(
             )
         return Taps(examples, variant), Vae(layers, layers)
 
-    size = max(recipe.components, dim)
+    size = max(recipe.components, 2 * dim)
     wide = wide or fit_pca(examples, rate, size, emphasis=recipe.emphasis, seed=recipe.seed)
-    if wide.dim < dim:
-        raise EchofoldError(
-            f"these responses vary in only {wide.dim} directions, too few for a VAE of {dim}; "
-            "lower dim, or use PCA"
-        )
+    if not wide.dim:
+        raise EchofoldError("these responses are all the same, so a VAE has nothing to learn")
     frame = Components(examples, variant, wide, size, recipe.emphasis)
-    heads = int(np.prod(variant.heads(*examples.shape[:2])))
+    dim, heads = min(dim, wide.dim), int(np.prod(variant.heads(*examples.shape[:2])))
     decoder, encoder = (
         plan(variant, heads, dim, width, -(-width // min(heads, 2)), frame.width)
-        for width in (recipe.width, -(-recipe.width // _ENC))
+        for width in (recipe.width, -(-recipe.width // _ENCODER_THINNER))
     )
     directions = frame.directions[:dim]
     start = torch.tensor(np.linalg.pinv(directions.T)), torch.tensor(directions.T.copy())

@@ -46,7 +46,8 @@ class Components:
         self._heads = heads = variant.heads(*shape[:2])
         spread = wide.spread()
         rows, weighted = (
-            by_head(each, heads) for each in (spread, spectra.emphasised(spread, wide.rate, emphasis))
+            by_head(each, heads)
+            for each in (spread, spectra.emphasised(spread, wide.rate, emphasis))
         )
         count = len(rows)
         if variant.shared:

@@ -63,7 +63,8 @@ class Vae(nn.Module):
         self, decoder: Plan, encoder: Plan, start: tuple[Tensor, Tensor] | None = None
     ) -> None:
         super().__init__()
-        dim, into, out_of = decoder.inner[0], None, None
+        self.dim = dim = decoder.inner[0]
+        into, out_of = None, None
         if start is not None:
             into, out_of = torch.cat([start[0], torch.zeros_like(start[0])]), start[1]
         inner, outer = (2 * dim, *encoder.inner[1:])[::-1], encoder.outer[::-1]

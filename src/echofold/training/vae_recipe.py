@@ -22,6 +22,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         variant_named(self.variant)
+        object.__setattr__(self, "seed", whole_number("seed", self.seed, 0, 2**32))
         limits = {"dim": 8192, "steps": 10**9, "batch": 1 << 16, "components": 8192, "width": 16384}
         for name, most in limits.items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, most))

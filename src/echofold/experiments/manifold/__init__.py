@@ -1,0 +1,1 @@
+"""The experiments of the manifold paper, by Hardenbicker, Hahn and Jax."""
