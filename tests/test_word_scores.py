@@ -166,8 +166,8 @@ def test_the_command_on_two_files(tmp_path):
     files.write(tmp_path / "heard.tsv", [replace(w, end=w.end + 0.5) for w in talk("a x c D")])
     lines = command("score", "words", tmp_path / "said.vtt", tmp_path / "heard.tsv").stdout
     own, partner, latency = (line.split() for line in lines.splitlines()[1:])
-    assert own == ["self", "50.0", "0.0", "2", "1", "0", "0", "0"]
-    assert partner == ["other", "50.0", "50.0", "2", "0", "0", "0", "1"]
+    assert own == ["self", "50.00", "0.00", "2", "1", "0", "0", "0"]
+    assert partner == ["other", "50.00", "50.00", "2", "0", "0", "0", "1"]
     assert latency[:3] == ["latency:", "mean", "0.500"]
 
 
@@ -183,4 +183,4 @@ def test_the_command_carries_on_past_bad_files(tmp_path):
     result = json.loads(done.stdout)
     assert (result["self"]["wer"], list(result["files"])) == (50, ["day/good"])
     assert list(result["failed"]) == ["broken", "unheard"]
-    assert done.returncode == 1 and "2 of 3 recordings are left out" in done.stderr
+    assert done.returncode == 1 and "unheard: it has no hypothesis" in done.stderr

@@ -56,7 +56,7 @@ def align(said: Signal, said_by: Signal, heard: Signal, heard_by: Signal) -> Sig
 
 def _guide(said: Signal, said_by: Signal, heard: Signal) -> Signal:
     """(steps + 1, 3) states along the longest common subsequence, whoever spoke it."""
-    steps = [np.zeros((1, 2), np.int64)]
+    steps: list[Signal] = [np.zeros((1, 2), np.int64)]
     for edit in Indel.opcodes(heard.tolist(), said.tolist()):
         lengths = (edit.src_end - edit.src_start, edit.dest_end - edit.dest_start)
         steps.append(np.arange(max(lengths))[:, None] < lengths)

@@ -28,7 +28,7 @@ def normalised(words: Iterable[Word], style: str) -> list[Word]:
             key=lambda part: part[0],
         )
     else:
-        split = _basic if style == "basic" else str.split
+        split = plain_words if style == "basic" else str.split
         parts = [(index, text) for index, word in enumerate(ordered) for text in split(word.text)]
     return [
         ordered[index]
@@ -39,7 +39,7 @@ def normalised(words: Iterable[Word], style: str) -> list[Word]:
 
 
 @functools.lru_cache(maxsize=2**16)
-def _basic(text: str) -> list[str]:
+def plain_words(text: str) -> list[str]:
     """Without letter case or punctuation. An apostrophe inside a word stays."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
     spaced = "".join(" " if unicodedata.category(c)[0] == "P" and c != "'" else c for c in text)
@@ -54,7 +54,7 @@ def _english(words: list[Word], speaker: str) -> list[tuple[int, str]]:
     own = [index for index, word in enumerate(words) if word.speaker == speaker]
     module = optional("whisper_normalizer.english", "score", "normalising English")
     texts = module.EnglishTextNormalizer()(" ".join(words[index].text for index in own)).split()
-    plain = [" ".join(_basic(words[index].text)) for index in own]
+    plain = [" ".join(plain_words(words[index].text)) for index in own]
     sources = [
         max(edit.src_end - back, edit.src_start - (edit.tag == "insert"), 0)
         for edit in Levenshtein.opcodes(plain, texts)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from echofold.audio.outputs import whole
+from echofold.training import processes
 
 _LEARNING_RATE = 3e-3
 _WEIGHT_DECAY = 0.05
@@ -26,7 +27,7 @@ def best_device() -> torch.device:
 
 def fit(
     model: nn.Module,
-    losses_at: Callable[[int], Iterable[Tensor]],
+    losses_at: Callable[[int], Iterable[Tensor | Iterable[Tensor]]],
     steps: int,
     checkpoint: Path,
     report: Callable[[int, float], None],
@@ -38,6 +39,8 @@ def fit(
 
     `schedule(step)` is the share of each optimiser's own learning rate. By default the optimisers
     are Muon and AdamW, with a short warm-up and a linear decay.
+
+    A loss may come in parts, whose gradients add up. So do those of the processes under `torchrun`.
     """
     optimisers = optimisers or _muon_and_adamw(model)
     schedule = schedule or (lambda at: min((at + 1) / (_WARM_UP_SHARE * steps), 1 - at / steps))
@@ -47,17 +50,28 @@ def fit(
     while step < steps:
         for loss in itertools.islice(losses_at(step), steps - step):
             model.zero_grad()
-            torch.autograd.backward(loss)
+            total = _backward(model, [loss] if isinstance(loss, Tensor) else loss)
             nn.utils.clip_grad_norm_(model.parameters(), _LARGEST_GRADIENT, error_if_nonfinite=True)
             for optimiser, own in zip(optimisers, rates, strict=True):
                 for group, rate in zip(optimiser.param_groups, own, strict=True):
                     group["lr"] = rate * schedule(step)
                 optimiser.step()
             step += 1
-            report(step, loss.item())
-        if step == steps or time.monotonic() - saved_at >= _CHECKPOINT_EVERY_S:
+            report(step, total.item())
+        due = step == steps or time.monotonic() - saved_at >= _CHECKPOINT_EVERY_S
+        if due and processes.rank() == 0:
             _save(model, optimisers, step, checkpoint)
             saved_at = time.monotonic()
+
+
+def _backward(model: nn.Module, parts: Iterable[Tensor]) -> Tensor:
+    values = []
+    for part in parts:
+        torch.autograd.backward(part)
+        values.append(part.detach())
+    total = torch.stack(values).sum()
+    processes.add_up([total, *(p.grad for p in model.parameters() if p.grad is not None)])
+    return total
 
 
 def _muon_and_adamw(model: nn.Module) -> list[Optimizer]:
@@ -74,7 +88,7 @@ def _save(model: nn.Module, optimisers: list[Optimizer], step: int, path: Path) 
     for which, optimiser in enumerate(optimisers):
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{which}.{index}/{name}": value for name, value in state.items()}
-    tensors = {name: value.cpu().clone() for name, value in tensors.items()}
+    tensors = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
     with whole(path) as draft:
         draft.write_bytes(safetensors.torch.save({**tensors, "loop/step": torch.tensor(step)}))
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from echofold.cli.console import progress_bar, say
+from echofold.cli.console import print_table, progress_bar
 from echofold.cli.shared import Cluster, Jobs
 from echofold.errors import EchofoldError
 
@@ -34,6 +34,7 @@ def words(
     cluster: Cluster = None,
 ) -> None:
     """Word error rate of each speaker, with attribution errors and latency."""
+    from echofold.cli.batch import report_failures
     from echofold.jobs import runner
     from echofold.scores import transcripts
     from echofold.scores.words import Score
@@ -61,22 +62,15 @@ def words(
         each = {name: score.summary() for name, score in scores.items()}
         print(json.dumps({**total, "files": each, "failed": failed}, indent=2))
     elif scores:
-        print(_table(total))
-    for name, error in failed.items():
-        say(f"{name}: {error}")
-    if failed:
-        raise EchofoldError(f"{len(failed)} of {len(pairs)} recordings are left out of the figures")
+        _print(total)
+    report_failures(list(failed.items()))
 
 
-def _table(total: dict[str, Any]) -> str:
-    header = ("speaker", "WER %", "SA %", *_COLUMNS)
-    rows = [header]
-    for speaker in ("self", "other"):
-        own = total[speaker]
-        rates = ("-" if own[key] is None else f"{own[key]:.1f}" for key in ("wer", "sa"))
-        rows.append((speaker, *rates, *(str(own[key]) for key in _COLUMNS)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+def _print(total: dict[str, Any]) -> None:
+    keys = ("wer", "sa", *_COLUMNS)
+    print_table(
+        ("speaker", "WER %", "SA %", *_COLUMNS),
+        ((who, *(total[who][key] for key in keys)) for who in ("self", "other")),
+    )
     if latency := total["latency_s"]:
-        lines.append("latency: " + ", ".join(f"{k} {v:.3f} s" for k, v in latency.items()))
-    return "\n".join(lines)
+        print("latency: " + ", ".join(f"{name} {value:.3f} s" for name, value in latency.items()))

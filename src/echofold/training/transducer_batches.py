@@ -1,0 +1,140 @@
+"""Batches of examples, simulated ahead by worker processes, with SpecAugment."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import threadpoolctl
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from echofold.audio.levels import Signal
+from echofold.errors import EchofoldError
+from echofold.speech.transducer.features import SILENT
+from echofold.speech.transducer.sizes import HOP, MELS, RATE, Sizes
+from echofold.training.transducer_recipe import Recipe
+from echofold.training.transducer_scenes import DRAWING, TRAINING, Example, Examples
+
+_SHELF_STEPS = 32  # a scene that is used r times stays for r - 1 times this many steps
+_GAIN = 2.5  # either way, in the features' units: 11 dB
+_BAND_MASKS, _WIDEST_BAND = 2, 12  # mels
+_MASK_EVERY_S, _LONGEST_MASK = 2.0, 10  # feature frames; a longer one would hide a whole word
+
+
+class Batch(NamedTuple):
+    features: Tensor  # (batch, frames, beams, mels)
+    examples: list[Example]
+
+
+def simulate(examples: Examples, seeds: Any, jobs: int) -> Iterator[Example]:
+    """In the order of the seeds, which may be endless."""
+    workers = jobs if jobs > 1 else 0
+    loader: DataLoader[Any] = DataLoader(
+        _Guarded(examples),  # type: ignore[arg-type]
+        batch_size=None,
+        sampler=seeds,
+        num_workers=workers,
+        collate_fn=_as_it_is,
+        worker_init_fn=_one_thread,
+        prefetch_factor=8 if workers else None,
+    )
+    for example in loader:
+        if isinstance(example, EchofoldError):
+            raise example
+        yield example
+
+
+class _Guarded:
+    """Hands our errors over as they are. The loader would bury their message in a traceback."""
+
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+
+    def __getitem__(self, seed: Sequence[int]) -> Example | EchofoldError:
+        try:
+            return self._examples[seed]
+        except EchofoldError as error:
+            return error
+
+
+def _one_thread(worker: int) -> None:
+    threadpoolctl.threadpool_limits(1)
+
+
+def _as_it_is(example: Any) -> Any:
+    return example
+
+
+def batches(
+    examples: Examples,
+    recipe: Recipe,
+    parts: range,
+    first_step: int,
+    device: torch.device,
+    jobs: int,
+) -> Iterator[list[Batch]]:
+    """For each step, a batch for each of `parts`. A batch depends on its step and part alone.
+
+    Each step puts `batch / reuse` new scenes on a part's shelf, and draws its batch from there.
+    """
+    fresh, kept_steps = recipe.batch // recipe.reuse, 1 + (recipe.reuse - 1) * _SHELF_STEPS
+    start = max(first_step - kept_steps + 1, 0)
+
+    def new_at(step: int) -> range:
+        return range(fresh if step else recipe.batch)
+
+    seeds = (
+        (TRAINING, recipe.seed, step, part, n)
+        for step in itertools.count(start)
+        for part in parts
+        for n in new_at(step)
+    )
+    stream = simulate(examples, seeds, jobs)
+    shelves = {part: deque[tuple[Tensor, Example]](maxlen=kept_steps * fresh) for part in parts}
+    for step in itertools.count(start):
+        drawn = []
+        for part, shelf in shelves.items():
+            for example in itertools.islice(stream, len(new_at(step))):
+                shelf.append((torch.from_numpy(example.features).to(device), example))
+            if step >= first_step:
+                rng = np.random.default_rng((DRAWING, recipe.seed, step, part))
+                chosen = [shelf[n] for n in rng.choice(len(shelf), recipe.batch, replace=False)]
+                features = stacked([features for features, _ in chosen], recipe.sizes)
+                if step >= recipe.plain_share * (recipe.steps or 0):
+                    features = augmented(features, rng)
+                drawn.append(Batch(features, [example for _, example in chosen]))
+        if drawn:
+            yield drawn
+
+
+def stacked(features: list[Tensor], sizes: Sizes) -> Tensor:
+    """Padded with silence to whole segments, and to the look-ahead of the last."""
+    longest, stride = max(map(len, features)), sizes.feature_frames(1) - sizes.feature_frames(0)
+    shape = (len(features), sizes.feature_frames(-(-longest // stride)), sizes.beams, MELS)
+    batch = torch.full(shape, SILENT, device=features[0].device)
+    batch[:, :longest] = torch.nn.utils.rnn.pad_sequence(features, True, SILENT)
+    return batch
+
+
+def augmented(features: Tensor, rng: np.random.Generator) -> Tensor:
+    """A random gain, and SpecAugment's masks, which are the same on every beam."""
+    count, frames = features.shape[:2]
+    time_masks = round(frames * HOP / RATE / _MASK_EVERY_S)
+    times, bands = (
+        torch.from_numpy(_masks(rng, count, *how)).to(features.device)
+        for how in ((frames, time_masks, _LONGEST_MASK), (MELS, _BAND_MASKS, _WIDEST_BAND))
+    )
+    gains = features.new_tensor(rng.uniform(-_GAIN, _GAIN, (count, 1, 1, 1)))
+    features = (features + gains).clamp(min=SILENT)
+    hidden = times[:, :, None, None] | bands[:, None, None, :]
+    return torch.where(hidden, features.mean((1, 2), keepdim=True), features)
+
+
+def _masks(rng: np.random.Generator, count: int, length: int, masks: int, widest: int) -> Signal:
+    """(count, length)"""
+    widths = rng.integers(widest + 1, size=(count, masks, 1))
+    places = np.arange(length) - rng.integers(length - widths + 1)
+    return np.logical_or.reduce((places >= 0) & (places < widths), axis=1)
