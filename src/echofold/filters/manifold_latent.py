@@ -16,11 +16,11 @@ from echofold.priors.decoder import Decoder
 from echofold.priors.prior import Prior
 
 GLIDING = 400  # coordinates that get a velocity, which quadruples their cost; the rest only wander
-_FIRST_SPEED, _SLOWEST, _FASTEST = 0.5, 0.01, 20.0  # radians a second; a slow turn is about 1
+_FIRST_SPEED, _SLOWEST, _FASTEST = 0.3, 0.01, 20.0  # radians a second; a slow turn is about 1
 _DAMPING = 0.5  # of a swing, by radian
 _WANDER = 0.5
 _UNSEEN_MOTION = 0.05  # of the mean variance: no coordinate stays put just because the examples did
-_ADAPTING_S = 0.25
+_ADAPTING_S = 0.12
 _SCANT = 0.1  # of one velocity's doubt: less evidence than this barely moves the speed
 _ROUNDING = 1e-5  # of a float32 covariance
 

@@ -17,7 +17,8 @@ _UNSEEN = 0.002  # of the prior's power, which no set of examples rules out
 _ELSEWHERE = 0.2  # of that again, spread evenly: another room has other delays
 _FORGETTING = 0.3  # by radian that the latent swings
 _TREND_S = 0.2
-_REOPENING = 1.5  # times the doubt that a run of like steps shows
+_CHANCE = 0.7  # of the trend that independent steps would show, which is let pass
+_REOPENING = 3.0  # times the doubt that a run of like steps shows
 
 
 class Residual:
@@ -34,6 +35,7 @@ class Residual:
         self._usual = _regridded(prior.leftover + unseen, self._start.shape[2:], part)
         self._doubt = self._usual.copy()
         speakers, partitions, bins = self._start.shape[1:]
+        self._unrest = np.zeros((len(offset), 1, 1, bins), np.float32)
         self._past = Past(part, speakers)
         self._history = np.zeros((speakers, partitions * _BLOCKS_A_PARTITION, bins), np.complex64)
         # From a row of the cosine transform to the bins, and the share of each bin in that row.
@@ -47,7 +49,7 @@ class Residual:
         self._history[:, 1:] = self._history[:, :-1]
         self._history[:, 0] = fft.rfft(self._past.before(ref).T)
         self._played = played = self._history[:, ::_BLOCKS_A_PARTITION].conj()
-        self._exposed = self._doubt * (played.real**2 + played.imag**2)
+        self._exposed = self._doubt * _power(played)
         doubt = self._exposed.sum((1, 2)) * (self._sides * self._part / self._size)
         return self._echo(self._weights), doubt @ self._shares.T
 
@@ -64,20 +66,30 @@ class Residual:
         self._doubt *= 1 - np.minimum(learned, 0.9)
 
         seconds = self._block / self._rate
-        lost, news = _FORGETTING * speed * seconds, min(seconds / _TREND_S, 1)
+        lost = _FORGETTING * speed * seconds
         self._weights += step + lost * (self._start - self._weights)
-        self._trend += news * (step - self._trend)
-        trend = self._trend.real**2 + self._trend.imag**2
         self._doubt += 2 * lost * (self._usual - self._doubt)
-        self._doubt += _REOPENING * (2 / news - 1) / self._part * trend
+        self._reopen(step, min(seconds / _TREND_S, 1))
 
     def responses(self) -> Signal:
         """(mics, speakers, taps), the offset included."""
         parts = fft.irfft(self._weights, self._size)[..., : self._part]
         return parts.reshape(*parts.shape[:2], -1)[..., : self._taps]
 
+    def _reopen(self, step: Signal, news: float) -> None:
+        """Steps that keep one direction show that the doubt is too small: the prior is wrong."""
+        self._trend += news * (step - self._trend)
+        self._unrest += news * (_power(step).sum((1, 2), keepdims=True) - self._unrest)
+        trend = _power(self._trend) * (2 / news - 1)  # of independent steps, this is their power
+        beyond_chance = 1 - _CHANCE * self._unrest / (trend.sum((1, 2), keepdims=True) + 1e-30)
+        self._doubt += trend * (np.maximum(beyond_chance, 0) * (_REOPENING / self._part))
+
     def _echo(self, weights: Signal) -> Signal:
         return fft.irfft((weights * self._played.conj()).sum((1, 2)), self._size)[:, self._part :]
+
+
+def _power(spectra: Signal) -> Signal:
+    return spectra.real**2 + spectra.imag**2
 
 
 def _regridded(power: Signal, shape: tuple[int, ...], part: int) -> Signal:
