@@ -61,6 +61,8 @@ def random_prior(variant, mics=2, speakers=3, taps=40, dim=3, seed=0):
     )
     paths = (mics // heads[0], speakers // heads[1]) if variant.shared else (mics, speakers)
     offset = normal(mics, speakers, taps)
-    decoder = Decoder(normal(*paths, width, taps), offset, heads, layers, normal(count * width, dim))
+    decoder = Decoder(
+        normal(*paths, width, taps), offset, heads, layers, normal(count * width, dim)
+    )
     root = normal(dim, dim) + np.eye(dim, dtype=np.float32)
     return Prior(RATE, decoder, normal(dim), root @ root.T, 1e-4 * power(offset[None]))

@@ -80,5 +80,9 @@ class Manifold:
         for at in range(0, self.block, self._step):
             here = slice(at, at + self._step)
             echo = (heard[:, :, here] @ decoder.features(tracker.latent[None]).mT).sum((1, 3))  # 6c
-            out[here] = tracker.step(mic[here].T - echo, rows[:, here], ref[here]).T
+            if mic[here].any():
+                out[here] = tracker.step(mic[here].T - echo, rows[:, here], ref[here]).T
+            else:  # a muted microphone says nothing of the room
+                out[here] = 0
+                tracker.skip(ref[here])
         tracker.age(self.block)

@@ -21,7 +21,10 @@ _DAMPING = 0.5  # of a swing, by radian
 _WANDER = 0.5
 _UNSEEN_MOTION = 0.05  # of the mean variance: no coordinate stays put just because the examples did
 _ADAPTING_S = 0.12
-_SCANT = 0.1  # of one velocity's doubt: less evidence than this barely moves the speed
+_SCANT = 0.05  # of one velocity's doubt: less evidence than this barely moves the speed
+_TOO_LARGE = 1.5  # times its usual power, the latent shows a louder echo and not chance
+_LARGEST = 1e8  # an echo 80 dB louder than the prior knows
+_RESIZING_S = 0.06
 _ROUNDING = 1e-5  # of a float32 covariance
 
 
@@ -33,7 +36,7 @@ def gliding_form(prior: Prior) -> tuple[Decoder, Signal]:
     root = np.linalg.cholesky(covariance + (_ROUNDING * covariance.diagonal().max() + 1e-30) * unit)
     inverse = linalg.solve_triangular(root, unit, lower=True)
     motion = unit if prior.latent_motion is None else inverse @ prior.latent_motion @ inverse.T
-    parts = [slice(GLIDING), slice(GLIDING, None)]
+    parts = [slice(GLIDING - 1), slice(GLIDING - 1, None)]  # the volume takes one velocity
     variances, axes = zip(*(np.linalg.eigh(motion[part, part]) for part in parts), strict=True)
     variance = np.maximum(np.concatenate(variances), 1e-30)
     paces = np.sqrt(variance / variance.mean() + _UNSEEN_MOTION).astype(np.float32)
@@ -42,14 +45,15 @@ def gliding_form(prior: Prior) -> tuple[Decoder, Signal]:
 
 
 class Latent:
-    """`speed` fixes what is otherwise estimated."""
+    """`speed` fixes what is otherwise estimated. `size` is the variance of each coordinate, which
+    rises above 1 for an echo that is louder than the prior knows."""
 
     def __init__(self, paces: Signal, speed: float | None) -> None:
         dim, gliding = len(paces), min(len(paces), GLIDING)
         self._state = np.zeros(dim + gliding, np.float32)
         self.place, self._velocity = self._state[:dim], self._state[dim:]
         self.speed, self._adapts = _FIRST_SPEED if speed is None else speed, speed is None
-        self._paces = paces
+        self._paces, self.size = paces, 1.0
         # Three blocks, each contiguous for BLAS. Of the square ones only the lower half is kept.
         self._places = np.eye(dim, dtype=np.float32, order="F")
         self._mixed = np.zeros((gliding, dim), np.float32, order="F")
@@ -105,14 +109,23 @@ class Latent:
 
     def age(self, seconds: float) -> None:
         """The time update of the covariance, which need not come as often, and of the speed."""
+        large = self._surplus(self.place, self._places)
+        size = _steered(self.size, large / _TOO_LARGE, seconds / _RESIZING_S, 1.0, _LARGEST)
+        for square in (self._places, self._velocities) if size > self.size else ():
+            square[np.diag_indices_from(square)] += size - self.size
+        for block in (self._places, self._mixed, self._velocities) if size < self.size else ():
+            block *= size / self.size
+        self.size = size
         if self._adapts:
-            # At the right speed, the velocities found are as large as the doubt that they removed.
-            found = float(self._velocity @ self._velocity)
-            expected = float(np.sum(1 - self._velocities.diagonal()))
-            excess = (found - expected) / (found + abs(expected) + _SCANT)
-            self.speed *= math.exp(excess * seconds / _ADAPTING_S)
-            self.speed = min(max(self.speed, _SLOWEST), _FASTEST)
-        _age(self._places, self._mixed, self._velocities, *self._transition(seconds))
+            # A latent that is merely large would pass for a fast one, and the speed run away.
+            fast = self._surplus(self._velocity, self._velocities) / max(large, 1)
+            self.speed = _steered(self.speed, fast, seconds / _ADAPTING_S, _SLOWEST, _FASTEST)
+        _age(self._places, self._mixed, self._velocities, size, *self._transition(seconds))
+
+    def _surplus(self, values: Signal, covariance: Signal) -> float:
+        """What was found over the doubt that finding it removed, which is 1 in a true model."""
+        removed = abs(float(np.sum(1 - covariance.diagonal() / self.size)))
+        return (float(values @ values) / self.size + _SCANT) / (removed + _SCANT)
 
     def _transition(self, seconds: float) -> tuple[Signal, Signal, Signal]:
         angles, gliding = self._paces * (self.speed * seconds), len(self._velocity)
@@ -120,11 +133,21 @@ class Latent:
         return kept, np.sin(angles[:gliding]), np.exp(-_DAMPING * angles[:gliding])
 
 
+def _steered(value: float, surplus: float, pace: float, low: float, high: float) -> float:
+    return min(max(value * math.exp(pace * (surplus - 1) / (surplus + 1)), low), high)
+
+
 @entry
 def _age(
-    places: Signal, mixed: Signal, velocities: Signal, kept: Signal, turned: Signal, damped: Signal
+    places: Signal,
+    mixed: Signal,
+    velocities: Signal,
+    size: float,
+    kept: Signal,
+    turned: Signal,
+    damped: Signal,
 ) -> None:
-    """P = F P Fᵀ + Q, where Q is what keeps a unit covariance as it is."""
+    """P = F P Fᵀ + Q, where Q is what keeps a covariance of `size` × I as it is."""
     dim, gliding = len(kept), len(turned)
     for j in range(gliding):
         c, s, d = kept[j], turned[j], damped[j]
@@ -135,11 +158,11 @@ def _age(
             mixed[j, i] = d * (kept[i] * zv + turned[i] * vv)
             mixed[i, j] = damped[i] * (kept[i] * vz - turned[i] * zz)
             velocities[i, j] = damped[i] * d * (kept[i] * vv - turned[i] * zv)
-        velocities[j, j] += 1 - d * d
+        velocities[j, j] += size * (1 - d * d)
         for i in range(gliding, dim):
             zz, zv = kept[i] * places[i, j], kept[i] * mixed[j, i]
             places[i, j], mixed[j, i] = c * zz + s * zv, d * (c * zv - s * zz)
     for j in range(gliding, dim):
         for i in range(j, dim):
             places[i, j] *= kept[i] * kept[j]
-        places[j, j] += 1 - kept[j] ** 2
+        places[j, j] += size * (1 - kept[j] ** 2)

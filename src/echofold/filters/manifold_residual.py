@@ -33,7 +33,7 @@ class Residual:
         total = prior.leftover + spectra.power(prior.spread()) + spectra.power(prior.mean[None])
         unseen = _UNSEEN * (total + _ELSEWHERE * total.mean())
         self._usual = _regridded(prior.leftover + unseen, self._start.shape[2:], part)
-        self._doubt = self._usual.copy()
+        self._doubt, self._prior_size = self._usual.copy(), 1.0
         speakers, partitions, bins = self._start.shape[1:]
         self._unrest = np.zeros((len(offset), 1, 1, bins), np.float32)
         self._past = Past(part, speakers)
@@ -53,9 +53,11 @@ class Residual:
         doubt = self._exposed.sum((1, 2)) * (self._sides * self._part / self._size)
         return self._echo(self._weights), doubt @ self._shares.T
 
-    def correct(self, scaled_error: Signal, precision: Signal, noise: Signal, speed: float) -> None:
+    def correct(
+        self, scaled_error: Signal, precision: Signal, noise: Signal, speed: float, size: float
+    ) -> None:
         """From Q⁻¹ error and the diagonal of Q⁻¹, where Q is the error's whole covariance, and
-        `noise`, the part of Q's diagonal that is not the latent's."""
+        `noise`, the part of Q's diagonal that is not the latent's. The rest is the latent's."""
         step = self._doubt * self._played * (scaled_error @ self._to_bins)[:, None, None]
         step = fft.rfft(fft.irfft(step, self._size)[..., : self._part], self._size)
         # The diagonal can understate the doubt. Go no further than helps this very block.
@@ -68,7 +70,9 @@ class Residual:
         seconds = self._block / self._rate
         lost = _FORGETTING * speed * seconds
         self._weights += step + lost * (self._start - self._weights)
-        self._doubt += 2 * lost * (self._usual - self._doubt)
+        self._doubt += (2 * lost * size + max(size - self._prior_size, 0)) * self._usual
+        self._doubt *= 1 - 2 * lost
+        self._prior_size = size
         self._reopen(step, min(seconds / _TREND_S, 1))
 
     def responses(self) -> Signal:

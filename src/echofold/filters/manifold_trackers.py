@@ -12,6 +12,7 @@ from echofold.priors.prior import Prior
 
 _NOISE_ROWS = 8  # either side of a row, over which its noise is averaged
 _BURST = 3.0  # times its expected power, an error is taken for a talker
+_VOLUME, _VOLUME_PACE = 0.5, 0.1  # the doubt about the mean's gain, which seldom changes
 _QUIET = 1e-24  # a variance whose inverse, times any signal, still fits float32
 
 
@@ -41,6 +42,9 @@ class PaperTracker:
             self._kalman.update(rows.reshape(error.size, -1), error.ravel())
         return error
 
+    def skip(self, ref: Signal) -> None:
+        self._offset.process(ref)
+
     def age(self, samples: int) -> None:
         pass
 
@@ -58,7 +62,10 @@ class GlidingTracker:
         weak: float,
     ) -> None:
         self.decoder, paces = gliding_form(prior)
-        self._latent = Latent(paces, speed)
+        # One more coordinate scales the mean response, which no other can.
+        self._latent = Latent(np.r_[np.float32(_VOLUME_PACE), paces], speed)
+        self._louder = _VOLUME * self.decoder.offset
+        self._volume = Bank(self._louder[:, :, None], prior.shape[1], step, summed=True)
         self._residual = Residual(prior, self.decoder.offset, step)
         self._rate, self._smoothing, self._weak = prior.rate, smoothing, weak
         self._noise = None if noise is None else np.repeat(noise, step).astype(np.float32)
@@ -69,27 +76,34 @@ class GlidingTracker:
 
     @property
     def latent(self) -> Signal:
-        return self._latent.place
+        return self._latent.place[1:]
 
     def offset(self) -> Signal:
-        return self._residual.responses()
+        return self._residual.responses() + self._latent.place[0] * self._louder
 
     def step(self, error: Signal, rows: Signal, ref: Signal) -> Signal:
         echo, residual_doubt = self._residual.predict(ref)
-        out = error - echo
+        louder = self._volume.process(ref)[0, :, 0]
+        out = error - echo - self._latent.place[0] * louder[..., 0]
         error = (out @ self._cosines.T).ravel()
         if self._noise is None:
             self._noise = self._around(error**2)
         noise = self._noise + residual_doubt.ravel() + _QUIET
-        rows = (self._cosines @ rows).reshape(len(error), -1)
+        rows = (self._cosines @ np.concatenate([louder, rows], 2)).reshape(len(error), -1)
         scaled, precision, burst = self._correct(rows, error, noise)
         by_mic = np.reshape([scaled, precision, noise + burst], (3, *out.shape))
-        self._residual.correct(by_mic[0], by_mic[1], by_mic[2], self._latent.speed)
+        self._residual.correct(
+            by_mic[0], by_mic[1], by_mic[2], self._latent.speed, self._latent.size
+        )
         # The error before the update times the error after it holds no echo, on average.
         heard = self._around(np.maximum(error * scaled, 0) * (self._noise + burst))
         self._noise = self._smoothing * self._noise + (1 - self._smoothing) * heard
         self._latent.glide(out.shape[1] / self._rate)
         return out
+
+    def skip(self, ref: Signal) -> None:
+        self._residual.predict(ref)
+        self._volume.process(ref)
 
     def age(self, samples: int) -> None:
         self._latent.age(samples / self._rate)
@@ -114,8 +128,7 @@ class GlidingTracker:
         noise = noise + burst
         precision = 1 / (noise + expected)
         scaled = error * precision
-        if len(self.latent):
-            nudge = latent.nudge(np.where(strong, 0, scaled) @ rows)
+        nudge = latent.nudge(np.where(strong, 0, scaled) @ rows)
         if len(taken):
             left, exact = np.where(strong, error, 0)[taken] - chosen @ nudge, strong[taken]
             found = latent.correct(doubt, (noise * chance)[taken], left)
