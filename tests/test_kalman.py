@@ -7,16 +7,19 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 from echofold.compiled import lanes
-from echofold.filters import history, volume
+from echofold.filters import history, reach, volume
 from echofold.filters import kalman as k
 
-BINS = 128
+BINS = 288
 
 
 class Plain:
     """Letters: f bins, m microphones, i and j weights."""
 
     def __init__(self, profile, prior, mics, speakers):
+        self.used = np.ones((BINS, len(profile)), bool)
+        self.usual = 0
+        self.every, self.doubt = np.ones(BINS, int), 0
         self.profile, self.prior, self.speakers = profile, prior, speakers
         self.w = np.zeros((BINS, mics, len(profile)), complex)
         self.p = np.tile(np.diag(prior * profile).astype(complex), (BINS, 1, 1))
@@ -26,8 +29,10 @@ class Plain:
         self.excess = self.variance = self.moves = self.mic_power = 0
 
     def step(self, y, x):
+        group = np.arange(BINS) // lanes.WIDTH
+        whole, x, learns = x, x * self.used, (self.frames + group) % self.every == 0
         gain = np.einsum("fij,fj->fi", self.p, x.conj())
-        doubt = np.einsum("fi,fi->f", x, gain).real
+        doubt = self.doubt = np.where(learns, np.einsum("fi,fi->f", x, gain).real, self.doubt)
         echo = np.einsum("fmi,fi->fm", self.w, x)
         error = y - (1 + self.excess) * echo
         echo_power, error_power = (np.mean(np.abs(v) ** 2, axis=1) for v in (echo, error))
@@ -38,8 +43,14 @@ class Plain:
         noise = self.noise + k._NOISE_NOW * error_power + k._LEAKAGE * self.mic_power
         self.mic_power = np.mean(np.abs(y) ** 2, axis=1).sum()
         precision = 1 / (doubt + noise)
-        self.w += k._STEP * np.einsum("f,fm,fi->fmi", precision, error, gain)
-        self.p -= k._SHRINK * self.blocks * np.einsum("f,fi,fj->fij", precision, gain, gain.conj())
+        pace = learns * precision * (self.every - doubt * precision * (self.every - 1))
+        self.w += k._STEP * np.einsum("f,fm,fi->fmi", pace, error, gain)
+        self.p -= k._SHRINK * self.blocks * np.einsum("f,fi,fj->fij", pace, gain, gain.conj())
+        steady = (doubt * precision).reshape(-1, lanes.WIDTH).mean(1)[group] < k._STEADY
+        every = np.where(
+            steady & (self.frames > k._WHOLE_HOPS), np.where(group < 2 * k.SPEECH_GROUPS, 2, 4), 1
+        )
+        self.every = np.where(learns, every, self.every)
 
         counts = echo_power / (echo_power + k._LEAN_NOISE * noise)
         unit = counts / (np.sqrt(echo_power * error_power) + 1e-24)
@@ -59,7 +70,19 @@ class Plain:
         self.frames, self.unaged = self.frames + 1, self.unaged + 1
         if self.unaged >= k._AGE_HOPS or self.owed > 0.02 or self.excess > 0.3:
             self._age()
+        if self.frames > k._WHOLE_HOPS and not self.frames % reach.EVERY_HOPS:
+            self._trim(whole)
         return error * (1 - k._POSTERIOR * doubt * precision)[:, None]
+
+    def _trim(self, x):
+        present = np.mean(np.abs(x) ** 2, 1)
+        usual = self.usual + (present - self.usual) * reach.USUAL_RATE
+        self.usual = np.maximum(usual, reach.SUDDEN * present)
+        expected = np.mean(np.abs(self.w) ** 2, 1) + np.einsum("fii->fi", self.p).real
+        blocks = (expected * self.usual[:, None]).reshape(BINS // 16, 16, -1, k.BLOCK).sum((1, 3))
+        needed = blocks[:, ::-1].cumsum(1)[:, ::-1] >= reach.ECHO_SHARE * blocks.sum()
+        needed[: k.SPEECH_GROUPS] = needed[:, : self.speakers] = True
+        self.used = needed.repeat(16, 0).repeat(k.BLOCK, 1)
 
     def _change(self, sums, limit):
         leaning, chance, counted, weight = sums
@@ -78,16 +101,16 @@ class Plain:
 
     def _age(self):
         part = self.excess * (1 if self.excess > 0 else volume._RETURN * self.unaged)
-        self.w *= 1 + part * (1 if self.excess > 0 else volume._KEPT)
+        self.w *= 1 + part * (1 if self.excess > 0 else volume._KEPT) * self.used[:, None]
         self.excess -= part
-        own = np.mean(np.abs(self.w) ** 2, axis=1)
+        own = np.mean(np.abs(self.w) ** 2, axis=1) * self.used
         energy = own.sum(1) / self.speakers
         nearby = np.repeat(energy.reshape(-1, lanes.WIDTH).mean(1), lanes.WIDTH)
         spread = k._SPREAD_TAPS * energy + k._SPREAD_BINS * nearby + k._SPREAD_PRIOR * self.prior
         ceiling = own + np.outer(spread, self.profile)
         variance = np.einsum("fii->fi", self.p)
         rate = np.minimum(self.owed + self.owed_in_group, 1)[:, None]
-        variance += np.clip(ceiling - variance.real, 0, ceiling * rate)
+        variance += np.clip(ceiling - variance.real, 0, ceiling * rate) * self.used
         self.unaged = self.owed = self.owed_in_group = 0
 
 
@@ -106,21 +129,24 @@ def test_matches_the_plain_equations_through_a_change_of_path(mics, speakers):
     def noise(*shape):
         return rng.normal(size=shape) + 1j * rng.normal(size=shape)
 
-    f = k.new_kalman(lanes.pack(np.arange(BINS)), mics, speakers, taps=8)
+    f = k.new_kalman(lanes.pack(np.arange(BINS)), mics, speakers, taps=16)
     plain = Plain(f.profile.astype(float), k._PRIOR, mics, speakers)
-    x, changes = np.zeros((BINS, 8 * speakers), complex), []
-    for frame in range(120):
-        if frame % 70 == 0:
-            path = noise(BINS, mics, 8 * speakers) * np.sqrt(f.profile / 2)
+    x, changes = np.zeros((BINS, 16 * speakers), complex), []
+    skipped = False
+    for frame in range(260):
+        if frame in (0, 70):
+            path = noise(BINS, mics, 16 * speakers) * np.sqrt(f.profile / 2)
         elif frame == 40:
             path = path * np.exp(0.5j)
-        ref = noise(BINS, speakers)
+        ref = noise(BINS, speakers) * np.geomspace(1, 0.01, BINS)[:, None]
         x = np.hstack([ref, x[:, :-speakers]])
-        mic = np.einsum("fmi,fi->fm", path, x) + 0.02 * noise(BINS, mics)
+        mic = np.einsum("fmi,fi->fm", path, x) + 0.002 * noise(BINS, mics)
         compiled_step(f, lanes.pack(mic.T), lanes.pack(ref.T), not frame, lanes.pack(np.ones(BINS)))
         expected = plain.step(mic, x)
         assert_allclose((lanes.unpack(f.error) * lanes.unpack(f.kept)).T, expected, atol=2e-3)
+        skipped |= plain.every.max() == 4
         changes.append(plain.change)
+    assert f.reach.used[0] > f.reach.used[-1] and skipped
     assert max(changes[40:]) > 0.05
     assert_allclose(
         lanes.unpack(f.weights.transpose(1, 2, 0)), plain.w.transpose(1, 2, 0), atol=2e-3

@@ -16,7 +16,7 @@ _INTEGERS = {
     np.dtype(kind): tuple(np.array(n, np.float32) for n in (1 / scale, scale, -scale, greatest))
     for kind, scale, greatest in ((np.int16, 2**15, 2**15 - 1), (np.int32, 2**31, 2**31 - 128))
 }
-_FLOAT32 = np.dtype(np.float32)
+_FLOAT32, _ARRAY, _contiguous = np.dtype(np.float32), np.ndarray, np.ascontiguousarray
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
@@ -33,6 +33,8 @@ def number(name: str, value: Any, low: float, high: float) -> float:
 
 def as_block(name: str, audio: Any) -> Signal:
     """Contiguous float32, shaped (samples, channels), with integers scaled to ±1."""
+    if type(audio) is _ARRAY and audio.dtype is _FLOAT32 and audio.ndim == 2:
+        return _contiguous(audio)
     if not isinstance(audio, np.ndarray):
         raise EchofoldError(f"{name} must be a NumPy array, not {type(audio).__name__}")
     if audio.ndim != 2:
@@ -41,8 +43,6 @@ def as_block(name: str, audio: Any) -> Signal:
                 f"{name} must be (samples, channels), but its shape is {audio.shape}"
             )
         audio = audio[:, None]
-    if audio.dtype is _FLOAT32:
-        return np.ascontiguousarray(audio)
     if limits := _INTEGERS.get(audio.dtype):
         block = audio.astype(_FLOAT32, "C")
         block *= limits[0]

@@ -64,7 +64,7 @@ def framed(hop: int, frame: int, rows: int, span: int | None = None) -> Stft:
         lanes.zeros((rows, frame), np.float32),
         spectra,
         spectra.view(lanes.COMPLEX),
-        np.array([1], np.uint64),
+        np.arange(2, dtype=np.uint64),
     )
 
 
@@ -82,28 +82,33 @@ def add_frame(
 
 @inlined
 def _batched(rows: int) -> int:
-    return rows + (-rows % _BATCH if rows % _BATCH > 1 else 0)
+    """The rows that go to the library together. One that is left over is quicker by itself."""
+    return (rows + _BATCH - 2) // _BATCH * _BATCH
 
 
 @kernel
 def forward(stft: Stft, rows: int) -> None:
     """Transform the first `rows` frames."""
-    rows, bins = _batched(rows), len(stft.analysis) // 2 + 1
-    for row in range(rows):
-        set_spectrum(
-            stft, row, stft.pairs.shape[1] - 1, lanes.join(0, 0)
-        )  # lanes past the last bin
-    r2c(stft.frames[:rows], stft.spectra[:rows, :bins], stft.axes, True, 1.0, 1)
+    batch, bins = _batched(rows), len(stft.analysis) // 2 + 1
+    for row in range(rows):  # the lanes past the last bin
+        set_spectrum(stft, row, stft.pairs.shape[1] - 1, lanes.join(0, 0))
+    if batch:
+        r2c(stft.frames[:batch], stft.spectra[:batch, :bins], stft.axes[1:], True, 1.0, 1)
+    if batch < rows:
+        r2c(stft.frames[batch], stft.spectra[batch, :bins], stft.axes[:1], True, 1.0, 1)
 
 
 @kernel
 def inverse(stft: Stft, rows: int) -> None:
     """Transform the first `rows` spectra back, unscaled."""
-    for spare in range(rows, _batched(rows)):
+    batch, bins = _batched(rows), len(stft.analysis) // 2 + 1
+    for spare in range(rows, batch):
         for group in range(stft.pairs.shape[1]):
             set_spectrum(stft, spare, group, lanes.join(0, 0))
-    rows, bins = _batched(rows), len(stft.analysis) // 2 + 1
-    c2r(stft.spectra[:rows, :bins], stft.frames[:rows], stft.axes, False, 1.0, 1)
+    if batch:
+        c2r(stft.spectra[:batch, :bins], stft.frames[:batch], stft.axes[1:], False, 1.0, 1)
+    if batch < rows:
+        c2r(stft.spectra[batch, :bins], stft.frames[batch], stft.axes[:1], False, 1.0, 1)
 
 
 @inlined

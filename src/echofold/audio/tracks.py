@@ -62,6 +62,12 @@ class Track:
             lambda start, stop: self._fetch(start, stop).take(channels, 1), self.samples, self.rate
         )
 
+    def beside(self, other: "Track") -> "Track":
+        """The channels of both."""
+        return Track(
+            lambda *at: np.hstack((self.read(*at), other.read(*at))), self.samples, self.rate
+        )
+
     def mixed(self, weights: Signal) -> "Track":
         return Track(
             lambda start, stop: self._fetch(start, stop) @ weights, self.samples, self.rate

@@ -1,7 +1,9 @@
 """The compiler settings of every kernel, and the way that state reaches one."""
 
+import contextlib
 import functools
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,27 +11,36 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import caching, cgutils, event
+from numba.core.runtime import nrtdynmod
 from numba.experimental import structref
+from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from echofold.compiled.linking import LinkOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Scalars = NDArray[Any]  # one record of named numbers, which kernels change in place
 
 # No "nnan" or "ninf": kernels look for both.
 _OPTIONS = {"fastmath": {"contract", "nsz", "reassoc", "arcp"}, "error_model": "numpy"}
+INNER = {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": LinkOnly,
+}
 _IMPORT = re.compile(r"^from (echofold\S*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only kernels call. It counts no references, so cannot allocate."""
-    inner = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, **_OPTIONS, **inner))
+    return cast(Function, numba.njit(function, **_OPTIONS, **INNER))
 
 
 def inlined(function: Function) -> Function:
     """Like `kernel`, for a few lines in a hot loop."""
-    return cast(Function, numba.njit(function, **_OPTIONS, _nrt=False, forceinline=True))
+    return cast(Function, numba.njit(function, **_OPTIONS, **INNER, forceinline=True))
 
 
 def view(function: Function) -> Function:
@@ -40,16 +51,32 @@ def view(function: Function) -> Function:
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(function, **_OPTIONS, nogil=True, no_cfunc_wrapper=True)
-    dispatcher._cache = _PackageCache(function)
+    with contextlib.suppress(RuntimeError):  # no folder can be written, so each run compiles
+        dispatcher._cache = _PackageCache(function)
     return cast(Function, dispatcher)
 
 
-def unchecked(function: Function, *examples: Any) -> Function:
+def unchecked(function: Function, *examples: Any, notice: str = "") -> Function:
     """An `entry` compiled now for arguments typed as `examples`, and called with no type check.
 
     The check costs more than a block of audio does. The caller must pass exactly those types.
+    `notice` is logged if the compiler has to run.
     """
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+    with event.install_listener("numba:compile", _Notice(notice)):
+        return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+
+
+class _Notice(event.Listener):
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def on_start(self, _: Any) -> None:
+        if self._text:
+            logging.getLogger("echofold").warning(self._text)
+        self._text = ""
+
+    def on_end(self, _: Any) -> None:
+        pass
 
 
 def scalars(**values: float) -> Scalars:
@@ -64,6 +91,10 @@ class _PackageCache(caching.FunctionCache):
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _source_digest(function.__module__)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs the cache, and not the job
+            super().save_overload(signature, compiled)
 
 
 def _source_digest(module: str) -> bytes:
@@ -101,6 +132,24 @@ class Box(structref.StructRefProxy):
 
 
 structref.define_proxy(Box, _BoxType, ["state"])
+
+
+@intrinsic
+def opened(_: Any, boxed: Any) -> Any:
+    """The state in a box, for a `kernel`. `boxed.state` would count a reference to every array."""
+    payload = boxed.get_data_type()
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        owner = cgutils.create_struct_proxy(boxed)(context, builder, value=values[0]).meminfo
+        find = cgutils.get_or_insert_function(
+            builder.module, nrtdynmod.meminfo_data_ty, "NRT_MemInfo_data_fast"
+        )
+        data = builder.bitcast(
+            builder.call(find, [owner]), context.get_value_type(payload).as_pointer()
+        )
+        return cgutils.create_struct_proxy(payload)(context, builder, ref=data).state
+
+    return payload.field_dict["state"](boxed), generate
 
 
 @entry

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
-from echofold.compiled.kernels import kernel
+from echofold.compiled.kernels import INNER, kernel
 
 WIDTH = 16
 REAL = np.dtype([("re", np.float32, WIDTH)])
@@ -210,7 +210,7 @@ def _operator(
         return None
 
     for name in names:
-        overload(name, jit_options={"forceinline": True})(select)
+        overload(name, jit_options={"forceinline": True, **INNER})(select)
 
 
 def _alike(a: Any, b: Any) -> bool:

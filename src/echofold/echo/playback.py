@@ -16,7 +16,8 @@ class Playback:
 
     def __init__(self, rate: int, ref_rate: int, speakers: int) -> None:
         self.resampler = None if ref_rate == rate else Resampler(ref_rate, rate, speakers)
-        self.queued = 0  # samples
+        self.delay = self.resampler.delay if self.resampler else 0  # samples
+        self.queued = 0
         self.dropped = 0  # samples that did not fit
         self.underruns = 0  # times that the queue ran dry
         self.starved = True  # whether the last `take` was short

@@ -27,12 +27,12 @@ class Signals(NamedTuple):
     longest_delay: int  # samples
 
 
-def new_signals(rate: int, mics: int, speakers: int, taps: int) -> Signals:
+def new_signals(rate: int, mics: int, speakers: int, taps: int, sets: int) -> Signals:
     stft = transform.new_stft(rate, mics + speakers + 1)
     frame, groups = len(stft.analysis), len(stft.bins)
     return Signals(
         stft,
-        new_ring(mics, PAST_HOPS * stft.hop, frame),
+        new_ring(mics * sets, PAST_HOPS * stft.hop, frame),
         new_ring(speakers, LONGEST_DELAY_S * rate + (PAST_HOPS + taps) * stft.hop, frame),
         lanes.zeros((mics, groups), COMPLEX),
         lanes.zeros((speakers, groups), COMPLEX),

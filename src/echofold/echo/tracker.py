@@ -26,19 +26,22 @@ class Tracker(NamedTuple):
     finder: Finder
     clock: Scalars
     saved: Checkpoint
+    device: Checkpoint  # the prior
     powers: LaneArray  # (2, groups), scratch
     now: Scalars
 
 
-def new_tracker(f: Kalman, lags: int) -> Tracker:
+def new_tracker(f: Kalman, lags: int, has_prior: bool) -> Tracker:
     return Tracker(
         finder.new_finder(lags),
         clock.new_clock(),
         checkpoint.new_checkpoint(f),
+        checkpoint.new_checkpoint(f, has_prior),
         lanes.zeros((2, len(f.noise)), lanes.REAL),
         scalars(
             running=False,  # the filter runs
             locked=False,  # and has proved itself, so that its output is used
+            expecting=False,  # a prior's echo, at the clock's delay
             proof=0,  # hops in a row
             arrival=0.0,  # of the strongest sound, counted from the filter's first tap
             origin=0,  # the shortest delay that the finder looks at

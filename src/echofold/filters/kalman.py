@@ -31,9 +31,10 @@ from echofold.compiled.lanes import (
     store,
     total,
 )
-from echofold.filters import covariance, volume
+from echofold.filters import covariance, reach, volume
 from echofold.filters.covariance import BLOCK
 from echofold.filters.history import History, new_history, predict, recent
+from echofold.filters.reach import Reach
 
 LEAD_TAPS = 2  # frames ahead of the direct sound, which overlapping frames leak into
 SPEECH_GROUPS = 8  # up to 4 kHz: every rate has it, and every loudspeaker plays it
@@ -44,10 +45,12 @@ _LEAD_DB = 6.2  # per tap ahead of the direct sound
 _DECAY_DB = 55.0  # over the tail, in a usual room
 _SLOW_DECAY_DB = 22.0  # and in a reverberant one,
 _SLOW_SHARE = 0.04  # which is given this weight
-
 # The update. Frames overlap, so each holds less news than a Kalman filter assumes.
 _STEP = 0.8
 _SHRINK = 0.55
+# Where its own doubt is under this share of the error, a filter learns almost as much from every
+# second frame. Above 8 kHz it takes every fourth.
+_STEADY = 0.5
 _NOISE_RATE = 0.27  # per hop: the talker's power follows the error
 _NOISE_NOW = 0.088  # plus this share of the present error, for the first frame of a word
 _NOISE_EXPLAINED = 0.5  # how far the filter's own uncertainty excuses the error
@@ -70,7 +73,8 @@ _WALK_CHANGED_GROUP = 0.069
 _SPREAD_TAPS = 0.3  # how much of a bin's energy may turn up in any of its taps,
 _SPREAD_BINS = 0.087  # of its neighbours' energy,
 _SPREAD_PRIOR = 4.2e-4  # and of the prior, so that a weight of zero can grow again
-_AGE_HOPS = 4  # process noise is added in batches, sooner when it is urgent
+_WHOLE_HOPS = 125.0  # of a new path, in which nothing is left out
+_AGE_HOPS = 8  # process noise is added in batches, sooner when it is urgent
 
 
 class Kalman(NamedTuple):
@@ -78,11 +82,13 @@ class Kalman(NamedTuple):
     history: History
     weights: LaneArray  # (groups, mics, size)
     covariance: LaneArray  # (groups, size, BLOCK)
+    reach: Reach
     profile: Signal  # (size,): the expected share of energy in each weight
     noise: LaneArray  # (groups,): the talker's and the background's power
     lean: LaneArray  # (mics, groups): the running phase of the error against the estimate
     lean_chance: LaneArray  # (groups,): its power if they were independent
     owed: Signal  # (groups,): process noise not yet added
+    steady: Signal  # (groups,): whether it learns from some frames only
     volume: Scalars
     scratch: LaneArray  # (size,)
     bins: LaneArray  # (groups,)
@@ -104,11 +110,13 @@ def new_kalman(bins: LaneArray, mics: int, speakers: int, taps: int) -> Kalman:
         history=new_history(groups, size),
         weights=lanes.zeros((groups, mics, size), COMPLEX),
         covariance=lanes.zeros((groups, size, BLOCK), REAL),
+        reach=reach.new_reach(groups, size, (LEAD_TAPS + 2) * speakers),
         profile=(profile / profile.sum() * speakers).astype(np.float32),
         noise=lanes.zeros((groups,), REAL),
         lean=lanes.zeros((mics, groups), COMPLEX),
         lean_chance=lanes.zeros((groups,), REAL),
         owed=np.zeros(groups),
+        steady=np.zeros(groups, bool),
         volume=volume.new_volume(),
         scratch=lanes.zeros((size,), COMPLEX),
         bins=bins,
@@ -120,6 +128,8 @@ def new_kalman(bins: LaneArray, mics: int, speakers: int, taps: int) -> Kalman:
             prior=0.0,
             played=0.0,  # hops of playback since the restart
             settled=False,  # whether `noise` has a value
+            whole=0.0,  # hops of playback for which every weight still learns from every frame
+            hops=0,
             unaged=0,  # hops since process noise was added
             owed=0.0,
             change=0.0,  # 0 for a steady path, about 1 or more for a new one
@@ -137,9 +147,11 @@ def settle(f: Kalman) -> None:
     """Forget what passes, and keep the path."""
     now, gain = f.now[0], f.volume[0]
     now.settled, now.change, now.owed, now.mic_power = False, 0.0, 0.0, 0.0
+    now.whole = _WHOLE_HOPS
+    reach.widen(f.reach)
     gain.excess = gain.variance = gain.moves = 0.0
     for g in range(len(f.noise)):
-        f.owed[g] = 0
+        f.owed[g], f.steady[g] = 0, False
         store(f.lean_chance[g], fill(0))
         for m in range(len(f.lean)):
             store(f.lean[m, g], join(0, 0))
@@ -169,18 +181,21 @@ def restart(f: Kalman, mic_power: LaneArray, ref_power: LaneArray) -> None:
 def step(f: Kalman, mic: LaneArray, activity: float) -> None:
     """Cancel one frame of `mic` (mics, groups) and learn from it. `activity` is 0 in silence."""
     now = f.now[0]
-    groups, mics, size = f.weights.shape
+    groups, mics, _ = f.weights.shape
     gain, share = 1 + f.volume[0].excess, 1 / mics
+    playing = f.history.now[0].silent < f.weights.shape[2]  # or no weight matters, or learns
     leakage = now.mic_power * _LEAKAGE
     along = weight = late = late_weight = heard = left = benefit = fill(0)
-    leaning = chance = counted = 0.0
+    leaning = chance = counted = fill(0)
     for g in range(groups):
-        x = recent(f.history, g)
-        doubt = covariance.project(f.covariance[g], x, f.scratch)
+        x, size = recent(f.history, g), f.reach.used[g] * playing
+        every = 1 if not (playing and f.steady[g]) else 2 if g < 2 * SPEECH_GROUPS else 4
+        gains, learns = f.scratch[:size], not (now.hops + g) & (every - 1)
+        doubt = covariance.project(f.covariance[g], x, gains) if learns else load(f.doubt[g])
         mic_power = echo_power = error_power = fill(0)
         cross = join(0, 0)
         for m in range(mics):
-            echo = predict(f.weights[g, m], x)
+            echo = predict(f.weights[g, m, :size], x)
             error = load(mic[m, g]) - echo * gain
             store(f.echo[m, g], echo)
             store(f.error[m, g], error)
@@ -194,11 +209,15 @@ def step(f: Kalman, mic: LaneArray, activity: float) -> None:
         precision = 1 / (doubt + noise)
         store(f.doubt[g], doubt)
         store(f.kept[g], 1 - doubt * precision * _POSTERIOR)
-        covariance.shrink(f.covariance[g], f.scratch, precision * _SHRINK)
-        for m in range(mics):
-            w, push = f.weights[g, m], load(f.error[m, g]) * (precision * _STEP)
-            for n in range(size):
-                store(w[n], load(w[n]) + load(f.scratch[n]) * push)
+        if learns:
+            unsure = doubt * precision
+            pace = precision * (every - unsure * (every - 1))
+            f.steady[g] = now.whole < 0 and total(unsure) < _STEADY * lanes.WIDTH
+            covariance.shrink(f.covariance[g], gains, pace * _SHRINK)
+            for m in range(mics):
+                w, push = f.weights[g, m], load(f.error[m, g]) * (pace * _STEP)
+                for n in range(size):
+                    store(w[n], load(w[n]) + load(gains[n]) * push)
 
         counts = echo_power / (echo_power + noise * _LEAN_NOISE)
         unit = counts / (sqrt(echo_power) * sqrt(error_power) + QUIET)
@@ -208,14 +227,13 @@ def step(f: Kalman, mic: LaneArray, activity: float) -> None:
             lean += load(f.error[m, g]) * conj(load(f.echo[m, g])) * unit
             store(f.lean[m, g], lean)
             lean_power += power(lean) * share
-        store(
-            f.lean_chance[g],
-            load(f.lean_chance[g]) * (1 - _LEAN_RATE) ** 2 + counts * counts + 1e-9,
-        )
-        here = total(lean_power), total(load(f.lean_chance[g])), total(counts)
-        changed = _change(*here, total(echo_power * precision), _LEAN_CHANCE_GROUP)
-        f.owed[g] += changed * _WALK_CHANGED_GROUP * activity
-        leaning, chance, counted = leaning + here[0], chance + here[1], counted + here[2]
+        by_chance = load(f.lean_chance[g]) * (1 - _LEAN_RATE) ** 2 + counts * counts + 1e-9
+        store(f.lean_chance[g], by_chance)
+        leaning, chance, counted = leaning + lean_power, chance + by_chance, counted + counts
+        if total(lean_power - by_chance * _LEAN_CHANCE_GROUP) > 0:  # seldom, and sums are slow
+            here = total(lean_power), total(by_chance), total(counts)
+            changed = _change(*here, total(echo_power * precision), _LEAN_CHANCE_GROUP)
+            f.owed[g] += changed * _WALK_CHANGED_GROUP * activity
 
         k = load(f.bins[g])
         along += real(cross) * precision
@@ -235,13 +253,20 @@ def step(f: Kalman, mic: LaneArray, activity: float) -> None:
     now.settled, now.mic_power, now.error_power = True, total(heard), total(left)
     now.benefit = total(benefit) / (SPEECH_GROUPS * lanes.WIDTH)
     now.late, now.late_weight = total(late), total(late_weight)
-    now.change = _change(leaning, chance, counted, total(weight), _LEAN_CHANCE)
+    now.change = _change(total(leaning), total(chance), total(counted), total(weight), _LEAN_CHANCE)
     first = _WALK_FIRST / (1 + now.played / _WALK_FIRST_HOPS) ** 2
     now.owed += (_WALK + first + _WALK_CHANGED * now.change) * activity
     now.played += activity
-    now.unaged += 1
-    if now.unaged >= _AGE_HOPS or now.owed > 0.02 or f.volume[0].excess > 0.3:
+    now.unaged, now.hops = now.unaged + 1, now.hops + 1
+    if (
+        now.unaged >= _AGE_HOPS * (1 if playing else 4)
+        or now.owed > 0.02
+        or f.volume[0].excess > 0.3
+    ):
         _age(f)
+    now.whole -= activity
+    if playing and now.whole < 0 and not now.hops % reach.EVERY_HOPS:
+        reach.trim(f.reach, f.history, f.weights, f.covariance, SPEECH_GROUPS)
 
 
 @kernel
@@ -251,7 +276,7 @@ def coast(f: Kalman, mic: LaneArray) -> None:
     for g in range(groups):
         store(f.kept[g], fill(1))
         for m in range(mics):
-            echo = predict(f.weights[g, m], recent(f.history, g))
+            echo = predict(f.weights[g, m, : f.reach.used[g]], recent(f.history, g))
             store(f.error[m, g], load(mic[m, g]) - echo * (1 + f.volume[0].excess))
 
 
@@ -276,10 +301,10 @@ def _change(leaning: float, chance: float, counted: float, weight: float, limit:
 def _age(f: Kalman) -> None:
     """The time update: the variance of each weight grows towards its own expected energy."""
     now = f.now[0]
-    groups, mics, size = f.weights.shape
+    groups, mics, _ = f.weights.shape
     factor = volume.hand_over(f.volume, now.unaged)
     for g in range(groups):
-        energy = fill(0)
+        energy, size = fill(0), f.reach.used[g]
         for n in range(size):
             own = fill(0)
             for m in range(mics):

@@ -20,7 +20,7 @@ from echofold.filters.kalman import Kalman
 OVERSHOOT = 1.02  # lets a sigmoid reach a gain of exactly one
 _TOP_BANDS = 6  # from 5.5 kHz: their mean gain serves everything above 8 kHz
 _HOLD_HOPS = 60  # a room rings on after the filter's tail
-_FILL_SPEAKING = 0.3  # of the comfort noise: a talker hides the gaps, and noise blurs the words
+_FILL_SPEAKING = 0.1  # of the comfort noise: a talker hides the gaps, and noise blurs the words
 _FAINT = 1e-3  # an expected echo under this share of the background is no playback
 
 # Barge-in: evidence builds up over frames, so that a burst of echo does not trigger it.
@@ -47,7 +47,7 @@ class Suppressor(NamedTuple):
 
 def new_suppressor(stft: Stft, mics: int, weights: Weights, strength: float) -> Suppressor:
     bands, gains = lanes.zeros((BAND_GROUPS + 1,), REAL), lanes.zeros(stft.bins.shape, REAL)
-    bins = np.arange(len(stft.analysis) // 2 + 1)
+    bins = np.arange(min(len(stft.analysis) // 2 + 1, BINS))
     return Suppressor(
         features.new_features(),
         network.new_network(weights),
@@ -56,7 +56,7 @@ def new_suppressor(stft: Stft, mics: int, weights: Weights, strength: float) -> 
         lanes.zeros((BAND_GROUPS,), REAL),
         bands,
         lanes.floats(bands),
-        (np.searchsorted(EDGES, np.minimum(bins, BINS), "right") - 1).astype(np.uint8),
+        (np.searchsorted(EDGES, bins, "right") - 1).astype(np.uint8),
         gains,
         lanes.floats(gains),
         lanes.zeros(stft.bins.shape, REAL),
@@ -114,11 +114,12 @@ def suppress(
     for k in range(len(s.band_of_bin)):
         s.flat_gains[k] = s.flat_bands[s.band_of_bin[k]]
     for g in range(groups):
-        gain = load(s.gains[g])
+        gain = load(s.gains[g]) if g < BINS // lanes.WIDTH else fill(s.flat_bands[BANDS])
         for m in range(len(clean)):
             store(clean[m, g], load(clean[m, g]) * gain)
         gain *= load(f.kept[g])
         store(s.gains[g], gain * gain)
     if whole:
         comfort.follow(s.comfort, f.error, s.echo, s.gains, quiet)
-    comfort.add(s.comfort, s.gains, _FILL_SPEAKING if now.speaking else 1.0, clean)
+    alone = (1 - now.speaking) / (1 + math.exp(min(now.logit - _GOES_ON_LOGIT, 30.0)))
+    comfort.add(s.comfort, s.gains, _FILL_SPEAKING + (1 - _FILL_SPEAKING) * alone, clean)
