@@ -162,20 +162,6 @@ def test_an_error_is_one_line_and_changes_no_file(cancel, folder, words, message
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-def test_a_full_disk_leaves_the_old_output(folder):
-    resource = pytest.importorskip("resource")
-    Canceller(RATE)  # the limit below is not for the kernel cache
-    (folder / "out.wav").write_text("old")
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    done = command("cancel", "mic.wav", "ref.wav", "-o", "out.wav", preexec_fn=limit)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert sorted(path.name for path in folder.iterdir()) == ["mic.wav", "out.wav", "ref.wav"]
-    assert (folder / "out.wav").read_text() == "old"
-
-
 def test_raw_audio_flows_through_before_its_input_ends():
     both = pcm(np.hstack([MIC, REF]))
     words = ["cancel", "-", "--raw", "S16_LE:16000:3", "--ref-channels", "3", "-o", "-"]

@@ -12,6 +12,8 @@ import pytest
 import soundfile
 from support import COMMAND, RATE, command, over_db, speech
 
+import echofold
+
 pytestmark = pytest.mark.skipif(
     not shutil.which("pulseaudio") and not os.environ.get("CI"),
     reason="needs pulseaudio, libportaudio2 and libasound2-plugins",
@@ -69,8 +71,10 @@ def words(tmp_path):
 
 
 def test_records_without_the_echo(environment, words, tmp_path):
-    done = command(*words, "--input-device", "room_mic", env=environment)
+    prior = tmp_path / "room.safetensors"
+    done = command(*words, "--input-device", "room_mic", "--save-prior", prior, env=environment)
     assert done.returncode == 0, done.stderr
+    assert echofold.load_prior(prior).shape[:2] == (1, 1)
     assert "No echo" not in done.stderr
     out, rate = soundfile.read(tmp_path / "out.wav")
     assert (rate, len(out)) == (RATE, 7 * RATE)

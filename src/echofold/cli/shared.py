@@ -31,6 +31,9 @@ Settings = Annotated[
     typer.Option("--set", metavar="NAME=NUMBER", help="A setting of the method. May be repeated."),
 ]
 PriorFile = Annotated[Path | None, typer.Option(help="A file from `echofold learn`.")]
+SavePrior = Annotated[
+    Path | None, typer.Option(help="Write the echo paths that were found, for --prior.")
+]
 Delay = Annotated[
     float | None,
     typer.Option(

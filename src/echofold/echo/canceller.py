@@ -8,11 +8,13 @@ from echofold import defaults
 from echofold.audio.blocks import as_block, check_finite, like, number, wrong_channels
 from echofold.audio.levels import Signal
 from echofold.echo import engine
+from echofold.echo.device import single_prior
 from echofold.echo.fused import FusedStream, Stream
 from echofold.echo.options import File, Options, PriorSource
 from echofold.echo.playback import CAPACITY_S, Playback
 from echofold.echo.stats import Stats, stats_of
 from echofold.errors import EchofoldError
+from echofold.priors.prior import Prior
 
 
 class Canceller:
@@ -69,21 +71,24 @@ class Canceller:
 
     def reset(self) -> None:
         """Forget the echo path and the queued playback, as after a change of device."""
+        self._playback = Playback(self.rate, self.ref_rate, self.speakers)
         self._stream: Stream
         if self._options.fused:
-            self._stream = FusedStream(self._options)
+            self._stream = FusedStream(self._options, self._playback.delay)
         else:
             from echofold.echo.published.stream import PublishedStream
 
             self._stream = PublishedStream(self._options)
         self._last_mic = np.empty((0, self.mics), np.float32)
         self._run = self._stream.run
-        self._playback = Playback(self.rate, self.ref_rate, self.speakers)
 
     def process(self, mic: Signal, ref: Signal) -> Signal:
         """`play(ref)` and then `capture(mic)`."""
-        heard, played, playback = self._heard(mic), self._played(ref), self._playback
-        if len(heard) != len(played) or playback.queued or playback.resampler or playback.paused:
+        heard, played, playback = as_block("mic", mic), as_block("ref", ref), self._playback
+        (samples, mics), shape = heard.shape, played.shape
+        waits = playback.queued or playback.resampler or playback.paused
+        if waits or mics != self.mics or shape != (samples, self.speakers):
+            heard, played = self._heard(heard), self._played(played)
             check_finite("mic", heard)
             check_finite("ref", played)
             playback.put(played, about_to_take=len(heard))
@@ -129,6 +134,10 @@ class Canceller:
             engine.mark_start(last)
         return out
 
+    def prior(self) -> Prior:
+        """The echo paths and their delay as they are now, for a later canceller to start from."""
+        return single_prior(self._stream.paths(), self.rate, self._playback.delay)
+
     @property
     def stats(self) -> Stats:
         return stats_of(self._stream.place(), self._stream.health(), self._playback, self.rate)
@@ -163,4 +172,4 @@ class Canceller:
             check_finite("mic", heard)
             check_finite("ref", played)
         self._last_mic = mic
-        return like(mic, out)
+        return out if heard is mic else like(mic, out)

@@ -31,8 +31,8 @@ class Stream(Protocol):
 
 
 class FusedStream:
-    def __init__(self, options: Options) -> None:
-        self.engine, self._taps = options.new_engine(), options.setup.taps
+    def __init__(self, options: Options, early: float) -> None:
+        self.engine, self._taps = options.new_engine(early), options.setup.taps
         self.run, self.latency = engine.bind(self.engine), engine.latency(self.engine)
 
     def silence(self) -> Signal:

@@ -50,6 +50,7 @@ class Job:
         self._hop, self._ahead = self._engine.signals.stft.hop, round(_AHEAD_S * mic.rate)
         self._history = round((options.tail_s + SEARCH_S) * mic.rate)
         self._step, self._taps = round(step_s * mic.rate), options.setup.taps
+        self._mics = options.mics
         self._piece, self.taken = Piece(0, 0, 0), 0  # samples that have been learned from
         self._first_delay: float | None = None
         self._drift_ppm: float | None = None
@@ -99,6 +100,7 @@ class Job:
         """Learn the path and the exact delay from the start of a piece."""
         tracker, clock = self._engine.tracker, self._engine.tracker.clock
         clock["delay"] = self._ahead / self._hop - tracker.now["arrival"]
+        tracker.now["expecting"] = False  # that delay is not the prior's
         self._rehearse(piece, end, _REHEARSE_HOPS)
         if stats.is_locked(self._engine):
             # The filter took up some of the drift, so going back by the clock is not exact.
@@ -151,7 +153,7 @@ class Job:
 
     def _feed(self, piece: Piece, start: int, stop: int) -> Signal:
         mic = np.ascontiguousarray(self._mic.read(start, stop))
-        out = np.empty(mic.shape, np.float32)
+        out = np.empty((len(mic), self._mics), np.float32)
         self._run(mic, self._played(piece, start + self._ahead, stop + self._ahead), out)
         return out
 

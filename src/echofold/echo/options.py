@@ -21,6 +21,7 @@ MOST_MICS, MOST_SPEAKERS = 16, 8
 REF_RATES_HZ = (8000, 192000)
 TAILS_S = (0.02, 2.0)
 STRENGTHS = (0.0, 10.0)
+_SCOUT_TAIL_S = 0.08  # enough to lock and to follow the clock
 
 File = str | os.PathLike[str]
 PriorSource = Prior | File | None
@@ -40,6 +41,7 @@ class Options:
     weights: File | None = None
     delay_s: float | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # the method's own, and `taps`
+    role: int = engine.CANCELS
     identifying: bool = False  # the whole response matters, not only its echo
 
     def __post_init__(self) -> None:
@@ -64,16 +66,25 @@ class Options:
             own = self.weights
             self._network = weights_file.load(Path(own)) if own else weights_file.shipped()
 
-    def new_engine(self) -> engine.Engine:
+    def new_engine(self, early: float = 0.0) -> engine.Engine:
         shape = self.rate, self.mics, self.speakers
-        return engine.new_engine(*shape, self.tail_s, self._network, self.strength)
+        return engine.new_engine(
+            *shape, self.tail_s, self._network, self.strength, self.role, self.setup.prior, early
+        )
 
     def new_filter(self) -> Filter:
         return methods.new_filter(self.method, self.setup, self._settings)
 
     def second_stage(self) -> "Options":
         """Of the default chain, when it suppresses what another filter leaves."""
-        return replace(self, method=defaults.METHOD, prior=None, delay_s=None, settings={})
+        return replace(
+            self, method=defaults.METHOD, prior=None, delay_s=None, settings={}, role=engine.ADOPTS
+        )
+
+    def scout(self) -> "Options":
+        """Of the default chain, when it finds the delay for another filter in a mix of the mics."""
+        layout = self.rate, 1, self.speakers, self.rate
+        return Options(*layout, suppress=False, tail_s=_SCOUT_TAIL_S, role=engine.SCOUTS)
 
     def _setup(self) -> Setup:
         prior = load_prior(self.prior) if isinstance(self.prior, str | os.PathLike) else self.prior

@@ -18,6 +18,9 @@ _REPLAY_HOPS = 24  # a new filter first learns from the frames that gave the ech
 _MOVED_HOPS = 0.008  # one sample at 16 kHz
 _LATEST_ARRIVAL_HOPS = 5.0  # any later wastes too much of the tail
 _WORKING_BENEFIT = 0.15
+_PRIOR_PLAYED_HOPS = 300.0  # a prior's uncertainty already has the path's shape
+_PRIOR_GAIN_VARIANCE = 0.25  # the volume may have been turned since
+_PRIOR_AGE_HOPS = 5.0
 _TRIES = 3  # the first trial after a jump still covers frames from before it
 _STUBBORN_TRIES = 6  # over a second, which is longer than a beat
 
@@ -27,7 +30,10 @@ def look(tracker: Tracker, f: Kalman, signals: Signals, end: int) -> None:
     """Before the filter's step: search if need be, and move the filter to what is found."""
     now, saved, hop = tracker.now[0], tracker.saved.now[0], signals.stft.hop
     hops, delay = end // hop, tracker.clock[0].delay
-    if now.locked and (now.hunt <= 0 or hops % 2):
+    if now.locked and hops % 2:
+        return
+    if now.expecting and checkpoint.is_expected(tracker.device, f, signals.mic_spectra):
+        _start_from_prior(tracker, f, delay)
         return
     keep = 1 - _FORGET * (1 + now.locked)
     samples, now.height = finder.search(tracker.finder, signals.stft, signals.mic_spectra, keep)
@@ -51,8 +57,9 @@ def look(tracker: Tracker, f: Kalman, signals: Signals, end: int) -> None:
         now.next_try = hops + checkpoint.TRIAL_HOPS * (1 + min(now.tries - 1, 8) // 2)
 
     if saved.held:
-        restored, new_delay = checkpoint.restore(tracker.saved, f, signals, end, lag)
-        if restored:
+        new_delay, left, _ = checkpoint.fit(tracker.saved, f, signals, end, lag)
+        if checkpoint.wins(tracker.saved, left):
+            checkpoint.restore(tracker.saved, f)
             clock.restart(tracker.clock, new_delay, saved.drift)
             now.running = now.locked = now.agreed = True
             now.arrival, now.benefit, now.unseen = lag - new_delay, saved.benefit, 0.0
@@ -69,7 +76,31 @@ def look(tracker: Tracker, f: Kalman, signals: Signals, end: int) -> None:
     works = now.benefit > max(_WORKING_BENEFIT, 0.6 * saved.benefit) and now.tries < _STUBBORN_TRIES
     coincidence = not saved.held and now.height > 1.3 * now.arrival_height
     if not now.running or coincidence or stuck or (not works and _misplaced(f, arrival)):
-        _start(tracker, f, signals, end, lag)
+        now.expecting, known = False, False
+        if tracker.device.now[0].held:
+            delay, _, known = checkpoint.fit(tracker.device, f, signals, end, lag)
+        if known:
+            _start_from_prior(tracker, f, delay)
+        else:
+            _start(tracker, f, signals, end, lag)
+
+
+@kernel
+def _start_from_prior(tracker: Tracker, f: Kalman, delay: float) -> None:
+    """It needs no proof: chance does not give a known path."""
+    now = tracker.now[0]
+    checkpoint.restore(tracker.device, f)
+    f.now[0].played, f.volume[0].variance = _PRIOR_PLAYED_HOPS, _PRIOR_GAIN_VARIANCE
+    clock.restart(tracker.clock, delay, tracker.saved.now[0].drift)
+    now.running = now.locked = now.agreed = True
+    now.expecting, now.arrival, now.hunt = False, tracker.device.now[0].arrival, HUNT_HOPS
+    now.benefit, now.unseen, now.age, now.tries, now.arrival_height = (
+        0.0,
+        0.0,
+        _PRIOR_AGE_HOPS,
+        0,
+        JUMP,
+    )
 
 
 @kernel

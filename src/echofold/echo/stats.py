@@ -64,10 +64,9 @@ def paths(engine: Engine, taps: int, offset: int = 0) -> tuple[float, Signal] | 
 
 
 def stats_of(where: Place | None, health: Health, playback: Playback, rate: int) -> Stats:
-    resampling = playback.resampler.delay if playback.resampler else 0
     return Stats(
         locked=where is not None,
-        delay_ms=1000 * (where.strongest + resampling) / rate if where else None,
+        delay_ms=1000 * (where.strongest + playback.delay) / rate if where else None,
         drift_ppm=where.drift_ppm if where else None,
         erle_db=ratio_db(health.mic_power, health.clean_power),
         clipping=health.clipping,

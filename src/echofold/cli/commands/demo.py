@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from echofold.cli import shared
-from echofold.cli.commands.cancel import cancel_files, report
 from echofold.cli.console import say
 from echofold.errors import EchofoldError
 
@@ -24,6 +23,7 @@ def demo(
 ) -> None:
     """Make a scene with double talk, cancel it, and write the audio and a plot."""
     from echofold.audio import files
+    from echofold.cli.cancelling import Outputs, cancel_files, report
     from echofold.scenes.demo import demo_call
 
     before, playback, after, plot = paths = [
@@ -41,7 +41,6 @@ def demo(
     call = demo_call()
     files.write(before, call.mic, call.rate)
     files.write(playback, call.ref, call.rate)
-    report(
-        cancel_files(before, playback, after, (None, None), {"suppress": not linear}, plot), after
-    )
+    options = {"suppress": not linear}
+    report(cancel_files(before, playback, Outputs(after, plot), (None, None), options), after)
     say(f"Compare it with {before}, and see {plot}.")

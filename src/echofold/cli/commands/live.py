@@ -48,6 +48,8 @@ def live(
     strength: shared.Strength = defaults.STRENGTH,
     tail_s: shared.Tail = defaults.TAIL_S,
     weights: shared.Weights = None,
+    prior: shared.PriorFile = None,
+    save_prior: shared.SavePrior = None,
     transcribe: Annotated[
         bool, typer.Option("--transcribe", help="Show captions. PLAYBACK and -o are then optional.")
     ] = False,
@@ -69,7 +71,8 @@ def live(
         raise EchofoldError("the options for captions need --transcribe")
     if not transcribe and (playback is None or output is None):
         raise EchofoldError("give a file to play, and --output for the recording")
-    check_outputs([output, transcript], [playback, weights, separator, Path(array or "")])
+    sources = [playback, weights, prior, separator, Path(array or "")]
+    check_outputs([output, transcript, save_prior], sources)
 
     import numpy as np
 
@@ -89,9 +92,8 @@ def live(
     rate = rate or devices.rate
     track = files.read(playback).track if playback else Track.of_array(np.zeros((0, 1), "f"), rate)
     options: dict[str, Any] = {"tail_s": tail_s, "strength": strength, "weights": weights}
-    canceller = Canceller(
-        rate, mics, track.channels, suppress=chain.suppress and not linear, **options
-    )
+    options |= {"suppress": chain.suppress and not linear, "prior": prior}
+    canceller = Canceller(rate, mics, track.channels, **options)
     track = track.resampled(rate)
     samples = round(rate * (seconds or (track.samples / rate + 1 if playback else _LONGEST_S)))
     with ExitStack() as stack:
@@ -110,6 +112,8 @@ def live(
         say(f"Times that the audio device dropped samples: {result.dropouts}.")
     if result.failure:
         raise EchofoldError(f"the recording ended early: {result.failure}")
+    if save_prior:
+        canceller.prior().save(save_prior)
 
 
 def _show_meter(reading: "Reading") -> None:

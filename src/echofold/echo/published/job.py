@@ -13,7 +13,7 @@ from echofold.echo.job import Job, Progress, Summary
 from echofold.echo.options import Options
 from echofold.echo.published import reader
 from echofold.echo.published.blocks import Blocks
-from echofold.echo.published.placer import SCOUT_TAIL_S, STEP_S, Placer
+from echofold.echo.published.placer import STEP_S, Placer
 from echofold.echo.signals import mix_weights
 from echofold.echo.stats import Place
 
@@ -29,11 +29,11 @@ class PublishedJob:
         self._placer = Placer(self._filter, options, -math.inf)
         self._step, self._energies, self._clipped = round(step_s * mic.rate), np.zeros(2), 0
         self._scout: Job | None = None
+        self._second: Job | None = None
         self.taken = 0
         if options.delay_s is None:
-            mix = Options(mic.rate, 1, ref.channels, mic.rate, suppress=False, tail_s=SCOUT_TAIL_S)
             mixed = mic.mixed(mix_weights(mic.channels))
-            self._scout = Job(mixed, self._ref, mix, step_s=min(step_s, 2 * STEP_S))
+            self._scout = Job(mixed, self._ref, options.scout(), step_s=min(step_s, 2 * STEP_S))
         else:
             self._placer.delay = round(options.delay_s * mic.rate)
 
@@ -41,7 +41,9 @@ class PublishedJob:
         blocks, at = self._filtered(), 0
         if self._options.suppress:
             left = Track.of_blocks(blocks, self._mic.channels, self._mic.rate)
-            blocks = Job(left, self._ref, self._options.second_stage()).blocks()
+            second = self._options.second_stage()
+            self._second = Job(self._mic.beside(left), self._ref, second, self._progress)
+            blocks = self._second.blocks()
         for out in blocks:
             mic, at = self._mic.read(at, at + len(out)), at + len(out)
             self._energies += np.vdot(mic, mic), np.vdot(out, out)
@@ -59,8 +61,8 @@ class PublishedJob:
         )
 
     def place(self) -> Place | None:
-        delay = self._placer.delay or 0
-        return self._scout.place() if self._scout else Place(delay, delay, 0.0, False)
+        delay, job = self._placer.delay or 0, self._second or self._scout
+        return job.place() if job else Place(delay, delay, 0.0, False)
 
     def paths(self) -> tuple[float, Signal] | None:
         delay = self._placer.delay

@@ -7,7 +7,6 @@ from echofold.echo.stats import Place
 from echofold.filters.protocol import Filter
 
 STEP_S = 0.064  # between decisions
-SCOUT_TAIL_S = 0.08  # enough for the engine to lock and to follow the clock
 
 _JUMP_S = 2e-4  # in one step: more is no drift
 _STRONG = 0.1  # of a prior's peak power: the strongest arrival may be at any such tap

@@ -10,7 +10,7 @@ from echofold.echo import engine, stats
 from echofold.echo.options import Options
 from echofold.echo.published import reader
 from echofold.echo.published.blocks import Blocks
-from echofold.echo.published.placer import SCOUT_TAIL_S, STEP_S, Placer
+from echofold.echo.published.placer import STEP_S, Placer
 from echofold.echo.signals import mix_weights
 from echofold.filters.past import Past
 
@@ -30,7 +30,7 @@ class PublishedStream:
         self.latency = block - 1 + self._filter.latency + self._aligner.latency
         self.engine = options.second_stage().new_engine() if options.suppress else None
         if self.engine:
-            self._suppress = engine.bind(self.engine)
+            self._suppress, self._heard = engine.bind(self.engine), Past(self.latency, options.mics)
             self.latency += engine.latency(self.engine)
         self._powers, self._clipping = [0.0, 0.0], 0
         self._last = np.zeros((1, options.mics), np.float32)
@@ -42,7 +42,7 @@ class PublishedStream:
             return False
         left = self._blocks.process(mic, ref)
         if self.engine:
-            self._suppress(left, ref, out)
+            self._suppress(np.hstack((self._heard.before(mic)[: len(mic)], left)), ref, out)
         else:
             out[:] = left
         self._clipping = self._rate if clipped > 1 else self._clipping - len(mic)
@@ -87,7 +87,7 @@ class _Follower:
     latency = reader.REACH  # reading between samples looks this far ahead
 
     def __init__(self, options: Options, placer: Placer) -> None:
-        self._scout = engine.new_engine(options.rate, 1, options.speakers, SCOUT_TAIL_S, None, 0.0)
+        self._scout = options.scout().new_engine()
         self._run, self._placer = engine.bind(self._scout), placer
         self._step, self._time = round(STEP_S * options.rate), 0
         self._mix, self._unused = mix_weights(options.mics), np.empty((self._step, 1), np.float32)
