@@ -9,9 +9,28 @@ if TYPE_CHECKING:
     from echofold.echo.canceller import Canceller
     from echofold.echo.recordings import cancel
     from echofold.echo.stats import Stats
+    from echofold.paths.crosstalk import Crosstalk
+    from echofold.paths.identification import identify
+    from echofold.priors.prior import Prior, load_prior
+    from echofold.speech.transcriber import Transcriber, transcribe
+    from echofold.training.priors import learn_prior
+    from echofold.transcripts.words import Word
 
-__all__ = ["Canceller", "EchofoldError", "Stats", "cancel"]
-__version__ = "0.1.0"
+__all__ = [
+    "Canceller",
+    "Crosstalk",
+    "EchofoldError",
+    "Prior",
+    "Stats",
+    "Transcriber",
+    "Word",
+    "cancel",
+    "identify",
+    "learn_prior",
+    "load_prior",
+    "transcribe",
+]
+__version__ = "0.2.0"
 
 # Imported on first use, so that `echofold --help` does not wait for Numba.
 _HOMES = {

@@ -10,6 +10,7 @@ import numpy as np
 
 from echofold.audio.blocks import number, whole_number
 from echofold.audio.levels import Signal
+from echofold.compiled.threads import OneThread
 from echofold.errors import EchofoldError
 from echofold.filters.manifold_rows import Bank
 from echofold.filters.manifold_trackers import GlidingTracker, PaperTracker
@@ -59,13 +60,15 @@ class Manifold:
             self._tracker = GlidingTracker(prior, self._step, smoothing, noise, speed, weak)
         self._decoder = decoder = self._tracker.decoder
         self._bank = Bank(decoder.basis, setup.speakers, self.block, summed=decoder.heads[1] == 1)
+        self._one_thread = OneThread()
 
     def process(self, mic: Signal, ref: Signal) -> Signal:
         out, batch = np.empty_like(mic), _BLOCKS_AT_ONCE * self.block
-        for first in range(0, len(mic), batch):
-            for index, heard in enumerate(self._bank.process(ref[first : first + batch])):
-                here = slice(first + index * self.block, first + (index + 1) * self.block)
-                self._adapt(heard, mic[here], ref[here], out[here])
+        with self._one_thread():
+            for first in range(0, len(mic), batch):
+                for index, heard in enumerate(self._bank.process(ref[first : first + batch])):
+                    here = slice(first + index * self.block, first + (index + 1) * self.block)
+                    self._adapt(heard, mic[here], ref[here], out[here])
         return out
 
     def responses(self) -> Signal:

@@ -13,7 +13,7 @@ from scipy.linalg import blas, lapack
 from echofold.audio.levels import Signal
 from echofold.compiled.kernels import entry
 from echofold.priors.decoder import Decoder
-from echofold.priors.prior import Prior
+from echofold.priors.prior import Prior, latent_root
 
 GLIDING = 400  # coordinates that get a velocity, which quadruples their cost; the rest only wander
 _FIRST_SPEED, _SLOWEST, _FASTEST = 0.3, 0.01, 20.0  # radians a second; a slow turn is about 1
@@ -32,8 +32,7 @@ def gliding_form(prior: Prior) -> tuple[Decoder, Signal]:
     """The prior's decoder over independent coordinates of unit variance, and their paces."""
     if not prior.dim:
         return prior.decoder, np.zeros(0, np.float32)
-    covariance, unit = prior.latent_covariance.astype(np.float64), np.eye(prior.dim)
-    root = np.linalg.cholesky(covariance + (_ROUNDING * covariance.diagonal().max() + 1e-30) * unit)
+    root, unit = latent_root(prior.latent_covariance), np.eye(prior.dim)
     inverse = linalg.solve_triangular(root, unit, lower=True)
     motion = unit if prior.latent_motion is None else inverse @ prior.latent_motion @ inverse.T
     parts = [slice(GLIDING - 1), slice(GLIDING - 1, None)]  # the volume takes one velocity

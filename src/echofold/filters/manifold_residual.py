@@ -42,7 +42,7 @@ class Residual:
         self._cosines = cosines = fft.dct(np.eye(block, dtype=np.float32), norm="ortho", axis=0)
         self._to_bins = fft.rfft(np.pad(cosines, [(0, 0), (part, 0)]))
         self._shares = np.square(np.abs(self._to_bins)) / size
-        self._sides = np.float32([1, *[2] * (bins - 2), 2 - (size % 2 == 0)])
+        self._sides = np.array([1, *[2] * (bins - 2), 2 - (size % 2 == 0)], np.float32)
 
     def predict(self, ref: Signal) -> tuple[Signal, Signal]:
         """For one block (block, speakers): the echo (mics, block), and its variance in each row."""

@@ -1,5 +1,6 @@
 """The exact time-domain Kalman filter: the manifold paper's equations, on the taps themselves."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import linalg
 
 from echofold.audio.blocks import number, whole_number
 from echofold.audio.levels import Signal
+from echofold.compiled.threads import OneThread
 from echofold.errors import EchofoldError
 from echofold.filters.dense import DenseKalman
 from echofold.filters.past import Past
@@ -15,6 +17,7 @@ from echofold.filters.protocol import Setup
 from echofold.filters.start import Start, first_noise
 
 _MOST_BYTES = 8 << 30  # a second of audio would then take ten minutes
+_THREADED_FROM = 4000  # weights in one covariance, whose products are then worth sharing out
 
 
 class Tdkf:
@@ -62,8 +65,14 @@ class Tdkf:
             ]
         except MemoryError as error:
             raise refusal from error
+        large = len(self._filters[0].state) >= _THREADED_FROM
+        self._threads = contextlib.nullcontext if large else OneThread()
 
     def process(self, mic: Signal, ref: Signal) -> Signal:
+        with self._threads():
+            return self._process(mic, ref)
+
+    def _process(self, mic: Signal, ref: Signal) -> Signal:
         out, played = np.empty_like(mic), self._past.before(ref)
         for at in range(0, len(mic), self.block):
             here = slice(at, at + self.block)
