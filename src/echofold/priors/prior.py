@@ -16,6 +16,7 @@ from echofold.priors.decoder import Decoder, Layer
 from echofold.priors.stored import Format
 
 _FILE = Format("echofold-prior", "1", "a prior", "echofold learn")
+_ROUNDING = 1e-5  # of a float32 covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,7 @@ class Prior:
 
         A VAE is linearised at its latent mean.
         """
-        variances, axes = np.linalg.eigh(self.latent_covariance.astype(np.float64))
-        root = ((axes * np.sqrt(np.maximum(variances, 0))) @ axes.T).astype(np.float32)
+        root = latent_root(self.latent_covariance).T.astype(np.float32)
         return self.decoder.expand(root @ self.decoder.slopes(self.latent_mean))
 
     def check_fits(self, rate: int, mics: int, speakers: int) -> None:
@@ -98,6 +98,12 @@ def load_prior(path: str | os.PathLike[str]) -> Prior:
     return _FILE.read(Path(path), _assembled)
 
 
+def latent_root(covariance: Signal) -> Signal:
+    """The Cholesky factor, also where rounding has left a variance just below zero."""
+    floor = _ROUNDING * covariance.diagonal().max(initial=0) + 1e-30
+    return np.linalg.cholesky(covariance + np.float64(floor) * np.eye(len(covariance)))
+
+
 def _assembled(tensors: dict[str, Signal], facts: dict[str, Any]) -> Prior:
     layers = tuple(
         Layer(tensors[f"layer{k}.weight"], tensors[f"layer{k}.bias"], of["heads"], of["swish"])
@@ -126,8 +132,12 @@ def _assembled(tensors: dict[str, Signal], facts: dict[str, Any]) -> Prior:
         )
     if not fits:
         raise ValueError("the shapes of its parts do not agree")
-    if (prior.leftover < 0).any() or (prior.latent_covariance.diagonal() < 0).any():
-        raise ValueError("it holds a negative variance")
+    if (prior.leftover < 0).any():
+        raise ValueError("its leftover holds a negative power")
+    try:
+        latent_root(covariance)
+    except np.linalg.LinAlgError:
+        raise ValueError("latent_covariance is not a covariance") from None
     return prior
 
 

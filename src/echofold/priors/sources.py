@@ -125,7 +125,7 @@ def _read(
 
 def _settled(name: str, found: Responses) -> Responses:
     """Of a track, only the later half, by when its filter has converged."""
-    kept = found.responses.any((1, 2, 3))
+    kept = np.asarray(found.responses.any((1, 2, 3)))
     if found.times is None:
         kept[:] = kept.any()
     else:

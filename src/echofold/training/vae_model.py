@@ -1,6 +1,7 @@
 """The β-VAE of the manifold paper. One class is all seven of its variants."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -53,7 +54,8 @@ class Stack(nn.Module):
         return values if self.bypass is None else values + inputs @ self.bypass.T
 
     def exported(self) -> tuple[Layer, ...]:
-        return tuple(layer.exported(layer is not self.layers[-1]) for layer in self.layers)
+        layers = cast(list[Heads], list(self.layers))
+        return tuple(layer.exported(layer is not layers[-1]) for layer in layers)
 
 
 class Vae(nn.Module):

@@ -92,4 +92,5 @@ def runs(scale: Scale) -> list[Run]:
         found += [Run(*scene, "pca", scale.pca_dims[-1], t) for t in (PAPER, GLIDING, STILL)]
         found += [Run(*scene, "per-path-shared", scale.vae_dims[-1], t) for t in (PAPER, GLIDING)]
     scenes = product([(TURNING, 20), (MOVING, 0), (MOVING, 20)], range(scale.tdkf_signals))
-    return found + [Run(*scene, signal, "tdkf") for scene, signal in scenes]
+    found += [Run(*scene, signal, "tdkf") for scene, signal in scenes]
+    return sorted(found, key=lambda run: (run.signal, run.experiment != TURNING, run.enr_db))
