@@ -60,6 +60,11 @@ def test_a_reply_ends_a_turn_and_a_cue_is_short():
     assert [len(turn) for turn in turns(words, letters=84)] == [1, 1, 17, 17, 6]
 
 
+def test_mmcsg_from_a_spreadsheet():
+    for line in ('"0.5"\t"1"\t"hi"\t"1"', "0.5\t1\thi\t1.0\t\n\t\t"):
+        assert files.parse(line, "mmcsg") == [Word("hi", "other", 0.5, 1, 1)]
+
+
 def test_subtitles_from_other_tools():
     vtt = (
         "WEBVTT - a talk\n\nNOTE by hand\n\nfirst\n01:02.5 --> 01:03.000 align:start\n"

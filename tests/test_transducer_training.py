@@ -39,6 +39,7 @@ RECIPE = replace(
     plain_share=0.1,
     batch=2,
     reuse=2,
+    shelf=8,
     scene_s=2.0,
     validation_scenes=1,
 )

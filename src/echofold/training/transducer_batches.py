@@ -18,7 +18,8 @@ from echofold.speech.transducer.sizes import HOP, MELS, RATE, Sizes
 from echofold.training.transducer_recipe import Recipe
 from echofold.training.transducer_scenes import DRAWING, TRAINING, Example, Examples
 
-_SHELF_STEPS = 32  # a scene that is used r times stays for r - 1 times this many steps
+_STOCKED = 1 / 8  # of the shelf, before the first step
+_SHIFT = 2  # feature frames either way, so that a reused scene is stacked differently
 _GAIN = 2.5  # either way, in the features' units: 11 dB
 _BAND_MASKS, _WIDEST_BAND = 2, 12  # mels
 _MASK_EVERY_S, _LONGEST_MASK = 2.0, 10  # feature frames; a longer one would hide a whole word
@@ -80,11 +81,12 @@ def batches(
 
     Each step puts `batch / reuse` new scenes on a part's shelf, and draws its batch from there.
     """
-    fresh, kept_steps = recipe.batch // recipe.reuse, 1 + (recipe.reuse - 1) * _SHELF_STEPS
+    fresh = recipe.batch // recipe.reuse
+    kept_steps = -(-max(recipe.shelf * (recipe.reuse > 1), recipe.batch) // fresh)
     start = max(first_step - kept_steps + 1, 0)
 
     def new_at(step: int) -> range:
-        return range(fresh if step else recipe.batch)
+        return range(fresh if step else max(round(_STOCKED * kept_steps * fresh), recipe.batch))
 
     seeds = (
         (TRAINING, recipe.seed, step, part, n)
@@ -103,6 +105,7 @@ def batches(
                 rng = np.random.default_rng((DRAWING, recipe.seed, step, part))
                 chosen = [shelf[n] for n in rng.choice(len(shelf), recipe.batch, replace=False)]
                 features = stacked([features for features, _ in chosen], recipe.sizes)
+                features = features.roll(int(rng.integers(-_SHIFT, _SHIFT + 1)), 1)
                 if step >= recipe.plain_share * (recipe.steps or 0):
                     features = augmented(features, rng)
                 drawn.append(Batch(features, [example for _, example in chosen]))

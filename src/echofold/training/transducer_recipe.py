@@ -29,6 +29,7 @@ class Recipe:
     batch: int = 16  # scenes in one pass of the network
     parts: int = 8  # passes in a step, shared out among the processes
     reuse: int = 1  # times that a scene is learned from, where simulation cannot keep up
+    shelf: int = 2048  # the latest scenes, from which a batch is then drawn
     scene_s: float = 30.0
     gap_s: tuple[float, float] = (-2.0, 1.2)  # between turns; negative is overlap
     snr_db: tuple[float, float] = (-5.0, 30.0)
@@ -68,12 +69,12 @@ class Recipe:
 
 _SMALL = Recipe(
     Sizes(
-        channels=16,
-        width=192,
-        layers=6,
-        feed_forward=768,
+        channels=12,
+        width=144,
+        layers=4,
+        feed_forward=384,
         predictor=128,
-        joiner=256,
+        joiner=192,
         units=256,
         left=16,
         memory=2,
@@ -82,10 +83,11 @@ _SMALL = Recipe(
     rate=5e-3,
     warm_up=150,
     muon=True,
+    dropout=0.0,
     label_dropout=0.3,
-    batch=48,
+    batch=20,
     parts=1,
-    reuse=8,
+    reuse=10,
     scene_s=8.0,
     gap_s=(-1.0, 1.0),
     snr_db=(5.0, 35.0),
@@ -97,13 +99,14 @@ PRESETS = {
     "tiny": replace(
         _SMALL,
         sizes=replace(_SMALL.sizes, channels=6, width=96, layers=2, feed_forward=192, joiner=128),
-        steps=600,
+        steps=200,
         rate=1e-2,
         warm_up=20,
-        dropout=0.0,
         label_dropout=0.0,
         plain_share=1.0,
         batch=8,
+        reuse=8,
+        shelf=64,
         scene_s=5.0,
         snr_db=(15.0, 35.0),
         validation_scenes=4,

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from echofold.errors import EchofoldError
-from echofold.transcripts.words import Speaker, Word
+from echofold.transcripts.words import SPEAKERS, Speaker, Word
 
-_NAMES: dict[str, Speaker] = {"self": "self", "0": "self", "other": "other", "1": "other"}
+_NAMES: dict[str, Speaker] = {
+    name: speaker for n, speaker in enumerate(SPEAKERS) for name in (speaker, f"{n}", f"{n}.0")
+}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _LATEST_S = 1e10  # leaves room for times counted from 1970
 

@@ -34,7 +34,10 @@ def to_mmcsg(words: list[Word]) -> str:
 def from_mmcsg(text: str) -> Iterator[Word]:
     for place, line in _filled(text):
         with fields.at(place):
-            if len(columns := line.split()) < 4:
+            columns = line.split()
+            if line.startswith('"'):  # a spreadsheet has quoted every cell
+                columns = [column.strip('"') for column in columns]
+            if len(columns) < 4:
                 raise EchofoldError("a line must hold start, end, word and speaker, between tabs")
             start, end = map(fields.seconds, columns[:2])
             speaker = fields.speaker(columns[-1])

@@ -86,7 +86,7 @@ class _Layer(nn.Module):
             part.unflatten(2, (sizes.heads, -1)).transpose(1, 2)
             for part in (queries, *pairs.chunk(2, 2))
         )
-        attended = functional.scaled_dot_product_attention(q, k, v, bias[None].to(queries.dtype))
+        attended = _attend(q, k, v, bias[None].to(queries.dtype))
         mixed = self.mix(attended.transpose(1, 2).flatten(2))
         rows = rows + self.drop(mixed[:, :-count])
         rows = self.after(rows + self.drop(self.feed_forward(rows)))
@@ -94,6 +94,12 @@ class _Layer(nn.Module):
         newest = sizes.memory + count + count * sizes.segment
         kept = pairs[:, count : count + sizes.memory], pairs[:, newest : newest + sizes.left]
         return rows, mixed[:, -count:], torch.cat(kept, 1).detach()
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    if q.is_cpu and bias.requires_grad:  # PyTorch would fall back to float32, at twice the cost
+        return (q * q.shape[-1] ** -0.5 @ k.mT + bias).softmax(-1) @ v
+    return functional.scaled_dot_product_attention(q, k, v, bias)
 
 
 def _means(rows: Tensor, count: int, segment: int) -> Tensor:

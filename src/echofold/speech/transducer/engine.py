@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from echofold.audio.blocks import as_block, check_finite, whole_number
 from echofold.audio.geometry import Array, load_geometry
 from echofold.audio.levels import Signal
+from echofold.compiled.threads import OneThread
 from echofold.errors import EchofoldError
 from echofold.extras import optional
 from echofold.speech.transducer.features import LogMels
@@ -49,18 +50,21 @@ class TransducerEngine:
         self.model.check(self._geometry)
         self._features, self._samples = LogMels(self.model.beams), 0
         self._decoder = Decoder(self.model, whole_number("beam", beam, 1, _WIDEST_BEAM))
+        self._one_thread = OneThread()
 
     def feed(self, block: Signal) -> list[Word]:
         """Take (samples, mics) of any length, and give the words that have become final."""
         block, words = as_block("mic", block), []
         self._geometry.check("mic", block)
         check_finite("mic", block, self._samples)
-        for start in range(0, len(block), _BLOCK):
-            if len(features := self._features.feed(block[start : start + _BLOCK])):
-                words += self._decoder.feed(features)
+        with self._one_thread():
+            for start in range(0, len(block), _BLOCK):
+                if len(features := self._features.feed(block[start : start + _BLOCK])):
+                    words += self._decoder.feed(features)
         self._samples += len(block)
         return words
 
     def finish(self) -> list[Word]:
         """The last words. The stream ends here."""
-        return self._decoder.finish(self._samples / RATE)
+        with self._one_thread():
+            return self._decoder.finish(self._samples / RATE)

@@ -38,10 +38,11 @@ def _block(inputs: int, outputs: int) -> list[nn.Module]:
 
 
 class _Gate(nn.Module):
-    """A gated linear unit that keeps the channels innermost, as the convolutions want them."""
+    """A gated linear unit. PyTorch's own is five times slower with the channels innermost."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return nn.functional.glu(maps.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        values, gates = maps.permute(0, 2, 3, 1).chunk(2, -1)
+        return (values * gates.contiguous().sigmoid()).permute(0, 3, 1, 2)
 
 
 class Predictor(nn.Module):

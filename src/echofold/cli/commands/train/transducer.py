@@ -49,7 +49,7 @@ def transducer(
         typer.Option(min=1, max=4096, help="Passes in a step, shared among torchrun's processes."),
     ] = None,
     reuse: Annotated[
-        int | None, typer.Option(min=1, max=64, help="Times that each scene is learned from.")
+        int | None, typer.Option(min=1, max=64, help="Uses of each scene. It divides the batch.")
     ] = None,
     scene_s: Annotated[
         float | None, typer.Option("--seconds", min=2, max=120, help="Of each scene.")
