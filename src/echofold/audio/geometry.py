@@ -104,7 +104,7 @@ def load_geometry(array: Array) -> Geometry:
 def parse_geometry(text: str, name: str) -> Geometry:
     rows: dict[str, list[Point]] = {kind: [] for kind in _ROWS}
     for number, line in enumerate(text.splitlines(), 1):
-        fields = re.findall(r'[^\s,;"]+', line.partition("#")[0].lower())
+        fields = re.findall(r'[^\s,;"]+', line.partition("#")[0].lower().replace("−", "-"))
         if not fields or fields[-3:] == ["x", "y", "z"]:
             continue
         kind = fields.pop(0) if fields[0] in rows else "mic"

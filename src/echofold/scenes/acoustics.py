@@ -81,7 +81,7 @@ class _Room:
         self._centre = rng.uniform([1.2, 1.2, 1.1], [*(self._size[:2] - 1.2), 1.65])
         turn = [rng.uniform(0, 360), rng.normal(0, 6), rng.normal(0, 3)]
         self._axes = Rotation.from_euler("ZYX", turn, degrees=True).as_matrix()
-        self._head = HEADS[kind](rng, mics, worn)
+        self._head = HEADS[kind](rng.spawn(1)[0], mics, worn)  # so that rooms pair across heads
         self._converters = _converters(rng, len(mics))
         self._table = self._taps(self._head.far(_GRID))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from echofold.audio.levels import SILENCE, Signal, gain
 from echofold.extras import optional
-from echofold.speech.network import HOP
+from echofold.speech.frames import HOP
 from echofold.speech.separator import Separated
 
 _WINDOW, _CONTEXT = 2 * HOP, 64  # what Silero VAD reads at each step

@@ -9,7 +9,7 @@ from echofold.audio.geometry import Geometry
 from echofold.audio.levels import Signal
 from echofold.speech.detector import Detector
 from echofold.speech.doubles import Doubles
-from echofold.speech.network import HOP
+from echofold.speech.frames import HOP
 from echofold.speech.recognisers.models import load_recogniser
 from echofold.speech.scribe import Scribe
 from echofold.speech.separator import Separator

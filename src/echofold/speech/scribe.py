@@ -8,8 +8,8 @@ import numpy as np
 
 from echofold.audio.levels import Signal, at_level, gain
 from echofold.scenes.utterance import Timed
+from echofold.speech.frames import FRAME_S, HOP
 from echofold.speech.gate import Gate
-from echofold.speech.network import FRAME_S, HOP
 from echofold.speech.recognisers.protocol import LONGEST_S, Recogniser
 from echofold.transcripts.words import Speaker, Word
 

@@ -10,9 +10,12 @@ import safetensors.torch
 import torch
 
 from echofold.audio.geometry import MOST_MICS, Geometry
+from echofold.audio.levels import Signal
 from echofold.audio.outputs import whole
 from echofold.errors import EchofoldError
-from echofold.speech.network import BINS, Network
+from echofold.speech.features import feature_count
+from echofold.speech.frames import BINS
+from echofold.speech.network import Network
 
 SHIPPED = Path(__file__).with_name("separator.safetensors")
 _FORMAT, _VERSION = "echofold-separator", "1"
@@ -22,14 +25,18 @@ _SAME_MOUTH_M = 0.02
 
 class Trained(NamedTuple):
     network: Network
+    basis: Signal  # of its features
     channels: list[int]  # of the array, in the order that the network reads them
 
 
-def save(path: Path, network: Network, geometry: Geometry, notes: dict[str, str]) -> None:
+def save(
+    path: Path, network: Network, basis: Signal, geometry: Geometry, notes: dict[str, str]
+) -> None:
     tensors = {
-        name: value.detach().to("cpu", torch.float32 if name == "basis" else torch.float16).clone()
+        name: value.detach().to("cpu", torch.float16).clone()
         for name, value in network.state_dict().items()
     }
+    tensors["basis"] = torch.view_as_real(torch.from_numpy(basis))
     places = json.dumps([geometry.mouth, *geometry.mics])
     metadata = {**notes, "format": _FORMAT, "version": _VERSION, "places": places}
     with whole(path) as draft:
@@ -38,7 +45,7 @@ def save(path: Path, network: Network, geometry: Geometry, notes: dict[str, str]
 
 def load(path: Path | None, geometry: Geometry) -> Trained:
     """The network in `path`, or the shipped one. The array must hold all of its microphones."""
-    network, places = _shipped() if path is None else _read(path)
+    network, basis, places = _shipped() if path is None else _read(path)
     gaps = np.linalg.norm(places[1:, None] - geometry.positions, axis=2)
     mouth_gap = np.linalg.norm(places[0] - geometry.mouth)
     if not (gaps.min(1).max() <= _SAME_PLACE_M and mouth_gap <= _SAME_MOUTH_M):
@@ -47,15 +54,15 @@ def load(path: Path | None, geometry: Geometry) -> Trained:
             f"{geometry.name}; make weights with `echofold train separator --array`, and give "
             "them as the separator"
         )
-    return Trained(network, gaps.argmin(1).tolist())
+    return Trained(network, basis, gaps.argmin(1).tolist())
 
 
 @functools.cache
-def _shipped() -> tuple[Network, np.ndarray]:
+def _shipped() -> tuple[Network, Signal, Signal]:
     return _read(SHIPPED)
 
 
-def _read(path: Path) -> tuple[Network, np.ndarray]:
+def _read(path: Path) -> tuple[Network, Signal, Signal]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -71,15 +78,16 @@ def _read(path: Path) -> tuple[Network, np.ndarray]:
         raise EchofoldError(f"cannot read {path} as weights: {error}") from error
     try:
         places = np.array(json.loads(metadata["places"]), float).reshape(-1, 3)
-        bins, mics, channels, parts = tensors["basis"].shape
+        bins, channels, mics, parts = tensors["basis"].shape
         if (bins, mics, parts) != (BINS, len(places) - 1, 2) or not (
             2 <= mics <= MOST_MICS and 2 <= channels - mics <= 80
         ):
             raise ValueError("its beams do not fit its microphones")
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise ValueError("it holds numbers that are not finite")
-        network = Network(tensors["basis"])
+        basis = torch.view_as_complex(tensors.pop("basis")).numpy()
+        network = Network(feature_count(basis))
         network.load_state_dict(tensors)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise EchofoldError(f"{path} is damaged: {str(error)[:200]}") from error
-    return network.eval().requires_grad_(False), places
+    return network.eval().requires_grad_(False), basis, places

@@ -18,16 +18,18 @@ from echofold.jobs.work import claim
 from echofold.scenes.conversation_files import Material, loaded
 from echofold.speech import weights
 from echofold.speech.beams import RATE, Beams, design
-from echofold.speech.network import HOP, Network, State, analyse
-from echofold.training import loop, separator_loss
-from echofold.training.separator_data import SAMPLES, Source, shards
+from echofold.speech.features import basis_of, feature_count
+from echofold.speech.network import CLASSES, Network, State
+from echofold.training import loop
+from echofold.training.separator_data import FRAMES, Source, shards
 from echofold.training.suppressor import Progress
 
-_STRETCH = 128  # frames in a step; the network's memory is carried across steps
+_STRETCH = 64  # frames in a step; the network's memory is carried across steps
 _IN_A_ROW = 2  # conversations heard without a reset, as in a long stream
-_ROUND = _IN_A_ROW * SAMPLES // HOP // _STRETCH  # steps, after which one more shard arrives
-_FIRST_SHARDS, _KEPT_SHARDS = 8, 48
-_REUSE = 6  # times that a conversation is heard; 15 cores then keep up with a large GPU
+_ROUND = _IN_A_ROW * FRAMES // _STRETCH  # steps, after which one more shard arrives
+_FIRST_SHARDS, _KEPT_SHARDS = 16, 96
+_REUSE = 8  # times that a conversation is heard
+_GATE_WEIGHT = 0.15
 _FINE_TUNING_RATE = 0.35
 _LOSS_SCALE = 256.0  # cuDNN may run the LSTMs in float16, where small gradients vanish
 
@@ -58,21 +60,22 @@ def train_separator(
     if not recipe.methods:
         raise EchofoldError("training needs at least one method of cancelling")
     talkers, geometry = loaded(material)[0], material.geometry
-    source = Source(material, recipe.seed, math.ceil(_IN_A_ROW * recipe.batch / _REUSE))
+    basis = basis_of(beams or design(geometry))
+    source = Source(material, basis, recipe.seed, math.ceil(_IN_A_ROW * recipe.batch / _REUSE))
     spoken = sorted({utterance.path for utterance in talkers.utterances})
     claim(work, {**asdict(recipe), **material.described()}, spoken)
     torch.manual_seed(recipe.seed)
-    network = Network.for_beams(beams or design(geometry)).to(loop.best_device())
+    network = Network(feature_count(basis)).to(loop.best_device())
     notes = {"recipe": json.dumps(asdict(recipe))}
 
     stage = _Stage(network, recipe, work, progress, jobs, cluster)
     stage.run("unaware", source, recipe.steps, 1.0)
-    weights.save(work / "unaware.safetensors", network, geometry, notes)
+    weights.save(work / "unaware.safetensors", network, basis, geometry, notes)
     for method in recipe.methods if recipe.aware_steps else ():
         Canceller(RATE, geometry.channels, method=method, suppress=False)  # compile once
     aware = replace(source, echo_share=recipe.echo_share, methods=recipe.methods)
     stage.run("aware", aware, recipe.aware_steps, _FINE_TUNING_RATE)
-    weights.save(output, network, geometry, notes)
+    weights.save(output, network, basis, geometry, notes)
 
 
 @dataclass
@@ -85,7 +88,7 @@ class _Stage:
     cluster: str | None
 
     def run(self, name: str, source: Source, steps: int, rate: float) -> None:
-        device, pool = self.network.basis.device, deque[torch.Tensor](maxlen=_KEPT_SHARDS)
+        device, pool = self.network.inlet.device, deque[torch.Tensor](maxlen=_KEPT_SHARDS)
         supply, loaded = None, 0
 
         def losses_at(step: int) -> Iterator[torch.Tensor]:
@@ -115,14 +118,13 @@ class _Stage:
         state: State = {}
         for _ in range(_IN_A_ROW):
             picks = rng.integers([len(pool), len(pool[0])], size=(self.recipe.batch, 2)).tolist()
-            audio = torch.stack([pool[shard][index] for shard, index in picks]).float()
-            shift = int(rng.integers(HOP))
-            mixture, clean = analyse(functional.pad(audio, (shift, HOP - shift))).split(
-                [self.network.mics, 2], -1
-            )
-            targets = separator_loss.targets_of(clean, mixture)
-            for start in range(0, len(mixture), _STRETCH):
-                frames = slice(start, start + _STRETCH)
-                with torch.autocast(audio.device.type, torch.bfloat16, self.recipe.bfloat16):
-                    talkers, logits = self.network(mixture[frames], state)
-                yield _LOSS_SCALE * separator_loss.loss(talkers, logits, targets, frames)
+            examples = torch.stack([pool[shard][index] for shard, index in picks], 1)
+            for stretch in examples.split(_STRETCH):
+                with torch.autocast(stretch.device.type, torch.bfloat16, self.recipe.bfloat16):
+                    features, shares, speaking = stretch.float().tensor_split(
+                        [-CLASSES - 2, -2], -1
+                    )
+                    classes, speech = self.network(features, state)
+                entropy = -(shares * classes.log_softmax(-1)).sum() / shares.sum()
+                gate = functional.binary_cross_entropy_with_logits(speech, speaking[:, :, 0])
+                yield _LOSS_SCALE * (entropy + _GATE_WEIGHT * gate)

@@ -16,9 +16,11 @@ from echofold.jobs import runner
 from echofold.scenes.conversation_files import Material, loaded
 from echofold.scenes.conversations import Settings, conversation
 from echofold.scenes.heads import RATE
+from echofold.speech.features import Features
+from echofold.speech.frames import BANDS, FRAME_S, HOP, analyse
+from echofold.training import separator_targets as targets
 
-SAMPLES = 3 << 16  # 12.3 s
-_PEAK = 1000.0  # keeps quiet passages out of float16's coarse range
+FRAMES = 768  # 12.3 s
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Source:
     """All that a shard depends on, beside its number."""
 
     material: Material
+    basis: Signal  # of the features
     seed: int
     conversations: int  # in a shard
     echo_share: float = 0.0
@@ -33,20 +36,20 @@ class Source:
 
 
 def example(source: Source, shard: int, index: int) -> Signal:
-    """(mics + 2, SAMPLES): what the separator is given, then self and other alone."""
+    """(FRAMES, bands, features + 5): the features, the three shares and who is speaking."""
     talkers, noises, paths = loaded(source.material)
     seed = [source.seed, bool(source.echo_share), shard, index]
     rng = np.random.default_rng([*seed, 1])
     settings = Settings(
         turns=16,
-        length_s=SAMPLES / RATE,
+        length_s=FRAMES * FRAME_S,
         gap_s=(-2.5, rng.choice([0.5, 3.0])),
         excerpt_s=(0.7, 7.0),
         absent_share=0.1,
         self_db=(0, 20),
         bystander_share=0.75,
         bystander_db=(-14, 3),
-        snr_db=(-5, 30) if rng.random() < 0.25 else (10, 45),  # quiet rooms must work too
+        snr_db=(-5, 30) if rng.random() < 0.2 else (12, 45),  # quiet rooms must work too
         playback_share=source.echo_share,
         disguise=True,
     )
@@ -55,8 +58,10 @@ def example(source: Source, shard: int, index: int) -> Signal:
     mic = scene.mic()
     if scene.echo is not None:
         mic = _cancelled(mic, scene.ref, str(rng.choice(source.methods)), rng.random() < 0.5)
-    both = np.concatenate([mic, scene.clean()], axis=1).T
-    return (both * (_PEAK / np.abs(both).max())).astype(np.float16)
+    spectra, clean = (analyse(np.pad(x, ((HOP, 0), (0, 0)))) for x in (mic, scene.clean()))
+    speaking = np.broadcast_to(targets.speaking(clean)[:, None], (FRAMES, BANDS, 2))
+    shares = targets.shares(spectra[..., geometry.front], clean)
+    return np.concatenate([Features(source.basis)(spectra), shares, speaking], 2, dtype=np.float16)
 
 
 def _cancelled(mic: Signal, ref: Signal, method: str, streamed: bool) -> Signal:
@@ -78,7 +83,7 @@ def _write(source: Source, folder: Path, shard: int) -> Path:
 def shards(
     source: Source, numbers: range, folder: Path, jobs: int | None, cluster: str | None
 ) -> Generator[Signal, None, None]:
-    """Each shard in order, (conversations, mics + 2, SAMPLES). Workers keep a little ahead."""
+    """Each shard in order, an example a conversation. Workers keep a little ahead."""
     work = functools.partial(_write, source, folder.resolve())
     outcomes, ready = runner.run(work, numbers, jobs=jobs, cluster=cluster), {}
     for number in numbers:

@@ -21,15 +21,15 @@ def separator(
         Path | None,
         typer.Option(help="Keeps checkpoints and the unaware weights. Default: beside the output."),
     ] = None,
-    steps: Annotated[int, typer.Option(min=1, help="With no playback.")] = 10_000,
-    aware_steps: Annotated[int, typer.Option(min=0, help="Of AEC-aware fine-tuning.")] = 3000,
+    steps: Annotated[int, typer.Option(min=1, help="With no playback.")] = 9000,
+    aware_steps: Annotated[int, typer.Option(min=0, help="Of AEC-aware fine-tuning.")] = 2400,
     echo_share: Annotated[
         float, typer.Option(min=0, max=1, help="Of the aware conversations, that have playback.")
     ] = 0.3,
     method: Annotated[
         list[str] | None, typer.Option(help="A canceller to train behind. Give one or more.")
     ] = None,
-    batch: Annotated[int, typer.Option(min=1, max=1024, help="Conversations in a step.")] = 48,
+    batch: Annotated[int, typer.Option(min=1, max=1024, help="Conversations in a step.")] = 32,
     noise: speech_options.Noise = None,
     paths: speech_options.Paths = None,
     responses: speech_options.Responses = None,
