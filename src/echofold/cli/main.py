@@ -58,3 +58,6 @@ def main() -> None:
     except (EchofoldError, OSError) as error:
         say(f"echofold: {error}")
         sys.exit(1)
+    except MemoryError as error:
+        say(f"echofold: there is not enough memory. {error}")
+        sys.exit(1)

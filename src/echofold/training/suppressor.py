@@ -1,6 +1,5 @@
 """Trains the suppressor from folders of speech."""
 
-import hashlib
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from echofold.audio.outputs import whole
 from echofold.echo.suppressor import weights
-from echofold.errors import EchofoldError
 from echofold.jobs import runner
+from echofold.jobs.work import claim
 from echofold.scenes.speech import Corpus, audio_files
 from echofold.training import loop
 from echofold.training.suppressor_data import CALL_S, CALLS_PER_SHARD, FRAME, FRAMES, shards
@@ -46,7 +44,7 @@ def train_suppressor(
 ) -> None:
     """Write weights to `output`. A rerun resumes from the examples and checkpoint in `work`."""
     paths = audio_files(folders)
-    _claim(work, recipe, paths)
+    claim(work, {"seed": recipe.seed}, paths)
     count = math.ceil(recipe.hours * 3600 / CALL_S / CALLS_PER_SHARD)
     spread = {"jobs": jobs, "cluster": cluster, "progress": partial(progress, "simulating")}
     data = shards(Corpus(paths), recipe.seed, count, work, **spread)
@@ -80,19 +78,3 @@ def train_suppressor(
     checkpoint = work / f"checkpoint-{recipe.hours:g}h-{recipe.steps}steps.safetensors"
     loop.fit(model, losses_at, recipe.steps, checkpoint, report)
     weights.save(output, model.export(), {"recipe": json.dumps(asdict(recipe))})
-
-
-def _claim(work: Path, recipe: Recipe, paths: list[Path]) -> None:
-    """Refuse a folder that holds anything but examples of this speech and seed."""
-    listing = json.dumps([(path.name, path.stat().st_size) for path in paths])
-    run = json.dumps({"seed": recipe.seed, "speech": hashlib.sha256(listing.encode()).hexdigest()})
-    note = work / "run.json"
-    work.mkdir(parents=True, exist_ok=True)
-    if not any(work.iterdir()):
-        with whole(note) as draft:
-            draft.write_text(run)
-    elif not note.exists() or note.read_text() != run:
-        raise EchofoldError(
-            f"{work} holds other files, or a run with other speech or another seed; "
-            "name another --work folder"
-        )
