@@ -1,5 +1,7 @@
 """What the benchmarks share: the streams that are compared, and the audio that they run on."""
 
+import resource
+import time
 from functools import partial
 
 import numpy as np
@@ -45,6 +47,20 @@ def pairs(folder):
             yield mic.read(0, samples), ref.read(0, samples), mic.rate
     if not found:
         raise SystemExit(f"{folder} holds no pair such as NAME_mic.wav and NAME_ref.wav")
+
+
+def best_s(work, clock=time.process_time, runs=3):
+    times = []
+    for _ in range(runs):
+        began = clock()
+        work()
+        times.append(clock() - began)
+    return min(times)
+
+
+def children_s():
+    """The CPU time of the processes that this one has waited for."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def row(*cells):

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import STREAMS, header, int16, pairs, row, run_stream
+from common import STREAMS, best_s, header, int16, pairs, row, run_stream
 
 from echofold import Canceller, cancel
 from echofold.audio import files
@@ -41,15 +41,6 @@ def scene(rate, mics, speakers, seconds):
         devices.delay(talker, samples // 2), 0.02
     )
     return mic + np.random.default_rng(0).normal(0, 3e-4, mic.shape), ref, rate
-
-
-def best_s(work, clock=time.process_time):
-    times = []
-    for _ in range(3):
-        began = clock()
-        work()
-        times.append(clock() - began)
-    return min(times)
 
 
 def command_s(mic, ref, rate):

@@ -1,4 +1,4 @@
-"""Time the transducer and the word error rate on one core, in CPU seconds.
+"""Time the transducer on one core, in CPU seconds.
 
     python benchmarks/transducer.py [MODEL TEST_SPEECH]
 
@@ -31,7 +31,6 @@ from echofold.training.transducer_batches import Batch, stacked
 from echofold.training.transducer_learner import Learner
 from echofold.training.transducer_recipe import PRESETS
 from echofold.training.transducer_scenes import Example
-from echofold.transcripts.words import SPEAKERS, Word
 
 BLOCK = RATE // 50
 GLASSES = ARRAYS["glasses5"]
@@ -91,15 +90,6 @@ def training_step(preset: str, scenes: int, bfloat16: bool) -> float:
     return cpu_s(step)
 
 
-def scoring(hours: float) -> float:
-    rng, count = np.random.default_rng(0), round(10_000 * hours)
-    speakers = np.cumsum(rng.random(count) < 0.1) % 2
-    said = [Word(str(rng.zipf(1.3)), SPEAKERS[s], n, n + 1) for n, s in enumerate(speakers)]
-    heard = [replace(w, text="x") if rng.random() < 0.1 else w for w in said if rng.random() > 0.05]
-    score(said[:9], heard[:9])
-    return cpu_s(lambda: score(said, heard))
-
-
 def long_stream(model: Path, speech: Path, beam: int, seconds: int = 300) -> None:
     """The whole chain, with playback at -5 dB. Delays include the canceller and the blocks."""
     settings = Settings(seconds, seconds, (-0.8, 0.5), snr_db=(25, 25), self_db=(10, 10))
@@ -127,8 +117,6 @@ def main() -> None:
         for beam in (1, 4):
             long_stream(Path(sys.argv[1]), Path(sys.argv[2]), beam)
         return
-    for hours in (1, 10):
-        print(f"scoring {hours} h: {scoring(hours):.2f} s")
     for preset in ("small", "paper"):
         for beam in (1, 4):
             print(f"streaming, {preset}, beam {beam}: {streaming(preset, beam):.3f} s per s")
