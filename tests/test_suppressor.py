@@ -127,3 +127,19 @@ def test_other_weights_are_refused_by_name(tmp_path, metadata, damage, message):
     safetensors.numpy.save_file(weights.read(weights.SHIPPED) | damage, path, metadata or None)
     with pytest.raises(EchofoldError, match=message):
         Canceller(RATE, weights=path)
+
+
+def test_comfort_noise_ends_with_the_background():
+    ref, noise = speech(6), white(6, level_db=-38)
+    noise[4 * RATE :] = 0
+    out = default(echo_of(ref) + noise, ref)
+    assert over_db(white(6, level_db=-38), out, 4.08, 4.2) > 14
+
+
+def test_the_background_is_lowered_under_a_talker():
+    ref, noise = speech(10), white(10, level_db=-38)
+    echo = echo_of(ref)
+    talker = talker_over(echo, 5, ser_db=0)
+    out = default(echo + noise + talker, ref)
+    assert over_db(noise, out - talker, 5.5) > 1.5
+    assert abs(over_db(talker, out, 5.5)) < 1

@@ -121,5 +121,8 @@ def suppress(
         store(s.gains[g], gain * gain)
     if whole:
         comfort.follow(s.comfort, f.error, s.echo, s.gains, quiet)
-    alone = (1 - now.speaking) / (1 + math.exp(min(now.logit - _GOES_ON_LOGIT, 30.0)))
+    silent = 1 / (1 + math.exp(min(now.logit - _GOES_ON_LOGIT, 30.0)))
+    if silent < 0.99:
+        comfort.lower(s.comfort, (1 - silent) * min(s.strength, 1.0), clean)
+    alone = (1 - now.speaking) * silent
     comfort.add(s.comfort, s.gains, _FILL_SPEAKING + (1 - _FILL_SPEAKING) * alone, clean)
