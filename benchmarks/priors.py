@@ -3,11 +3,13 @@
     python benchmarks/priors.py measured SPEECH LEFT.sofa RIGHT.sofa
     python benchmarks/priors.py elsewhere SPEECH STUDY HEAD.sofa
     python benchmarks/priors.py decoders STUDY HEAD.sofa
+    python benchmarks/priors.py speed SPEECH STUDY HEAD.sofa
 
 STUDY is a finished folder of `echofold reproduce manifold`, and HEAD the head that it had.
 """
 
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +103,25 @@ def decoders(study, head):
         row(name, *(float(10 * np.log10(mean)) for mean in means))
 
 
+def speed(speech, study, head):
+    """The turning head, through `Canceller` in blocks of 10 ms."""
+    parts = Listening(Studio(), load_head(head, RATE, ORDER), 3360).parts(np.zeros(3))
+    scene = listeners.listen(playback(speech, 0, 10), parts, RATE, (-90, 90), 20, 0)
+    blocks = list(zip(*(np.split(audio, 1000) for audio in (scene.mic, scene.ref)), strict=True))
+    header("seconds per second", "default filter", "paper's filter")
+    for dim in (200, 600, 1000):
+        prior, costs = study / f"priors/pca-speech-{dim}.safetensors", []
+        for paper in (False, True):
+            options = {"suppress": False, "prior": prior, "delay_s": 0, "paper": paper}
+            stream = echofold.Canceller(RATE, 2, 2, method="manifold", **options)
+            began = time.monotonic()
+            for block in blocks:
+                stream.process(*block)
+            costs.append((time.monotonic() - began) / 10)
+        row(f"PCA, {dim} dimensions", *costs)
+
+
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["measured"], ["elsewhere"], ["decoders"]):
+    if sys.argv[1:2] not in (["measured"], ["elsewhere"], ["decoders"], ["speed"]):
         raise SystemExit(__doc__)
     globals()[sys.argv[1]](*map(Path, sys.argv[2:]))

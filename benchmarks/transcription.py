@@ -58,7 +58,10 @@ def live(talkers, count):
     delays, scores, offline, spent_s, audio_s = [], [], [], 0, 0
     for seed in range(max(count // 6, 1)):
         one, words = scene(talkers, seed), []
-        mic, canceller = one.mic(), Canceller(RATE, GLASSES.channels, suppress=False)
+        mic, canceller = (
+            one.mic(),
+            Canceller(RATE, GLASSES.channels, **Chain(GLASSES).cancelling({})),
+        )
         offline.append(
             score(one.words(), transcribe(mic, one.ref, RATE, GLASSES), normalise="english")
         )

@@ -16,7 +16,7 @@ from support import (
     white,
 )
 
-from echofold import Canceller
+from echofold import Canceller, cancel
 from echofold.audio.levels import gain
 from echofold.scenes import devices, sounds
 from echofold.scenes.rooms import LEAD_S, Room, hear
@@ -143,6 +143,18 @@ def test_a_longer_tail_cancels_a_later_reflection():
     short, long = (over_db(mic, stream(mic, ref, tail_s=tail_s), 7) for tail_s in (0.25, 0.6))
     assert short < 13
     assert long > 22
+
+
+def test_a_long_tail_does_not_learn_a_talker_who_never_stops():
+    ref = speech(15)
+    talker = talker_over(echo := echo_of(ref), 0, ser_db=0)
+    assert over_db(talker, stream(echo + talker, ref, tail_s=0.6) - talker, 5) > 13
+
+
+def test_a_recording_is_rehearsed_for_longer_under_a_talker():
+    ref = speech(15)
+    talker = talker_over(echo := echo_of(ref), 0, ser_db=0)
+    assert over_db(talker, cancel(echo + talker, ref, RATE, suppress=False) - talker, 0, 5) > 27
 
 
 @pytest.mark.parametrize("pause", ["silent", "hiss", "muted"])

@@ -20,7 +20,7 @@ from echofold import EchofoldError, learn_prior, load_prior
 from echofold.audio import responses
 from echofold.audio.responses import Responses
 from echofold.priors import pca, spectra
-from echofold.priors.align import advanced, lined_up
+from echofold.priors.align import advanced, shifts
 from echofold.priors.examples import Examples, load_examples, save_examples
 from echofold.priors.variants import VARIANTS
 from echofold.scenes.rooms import Room
@@ -81,7 +81,8 @@ def test_speech_emphasis_spends_the_dimensions_on_low_frequencies():
 
 def test_lining_up_is_finer_than_a_sample_and_keeps_the_delay_between_microphones():
     path = np.pad(path_of(), [(0, 0), (0, 0), (0, 300)])
-    found = lined_up(np.stack([advanced(path, -by) for by in (0, 3.3, 50.7, 200.1)]), RATE)
+    late = np.stack([advanced(path, -by) for by in (0, 3.3, 50.7, 200.1)])
+    found = np.stack(list(map(advanced, late, shifts(late, RATE))))
     assert system_distance(found[:1], found).max() < -40
 
 

@@ -103,3 +103,11 @@ def test_echoed_words_go_and_shared_ones_stay():
     assert doubles.remove(own, 6, 0) == []
     kept = doubles.remove(played, np.inf, np.inf)
     assert kept == played + own[2:]
+
+
+def test_speech_after_a_recogniser_stops_early_is_heard_again():
+    audio, speech, said = talk([(30, 24)])
+    scribe = Scribe("other", lambda *given: Reader()(*given)[:8], None)
+    words = scribe.feed(audio.ravel(), speech) + scribe.finish()
+    assert [word.text for word in words] == [text for text, _ in said]
+    assert [word.start for word in words] == pytest.approx([at_s for _, at_s in said], abs=0.02)

@@ -16,7 +16,7 @@ from echofold.speech.beams import design
 from echofold.speech.transducer import loss, model
 from echofold.speech.transducer.emformer import Emformer
 from echofold.speech.transducer.engine import TransducerEngine
-from echofold.speech.transducer.features import LogMels, mel_bands
+from echofold.speech.transducer.features import Features, LogMels, mel_bands
 from echofold.speech.transducer.loss import Target, transducer_loss
 from echofold.speech.transducer.network import Transducer
 from echofold.speech.transducer.search import Beam, Greedy
@@ -156,6 +156,17 @@ def test_features_are_each_beams_log_mels():
     assert features.shape == (8, 5, 80) and mel_bands().any(0).all()
     plain = np.log(np.abs((weights * spectrum).sum(2)) ** 2 @ mel_bands())
     np.testing.assert_allclose(features[3], plain, atol=1e-3)
+
+
+def test_the_networks_features_are_blind_to_gain_and_to_cuts():
+    weights, audio = design().weights, white(0.5, 5)
+    audio[3000:5000] = 0
+    mels, stream = LogMels(weights).feed(audio), Features(weights)
+    features = np.concatenate([stream.feed(30 * block) for block in np.split(audio, [450, 4000])])
+    np.testing.assert_allclose(features[:, 1:], mels[:, 1:] - mels[:, :1], atol=0.01)
+    usual = np.average(mels[:11, 0], 0, np.exp(np.arange(11) / 300))
+    np.testing.assert_allclose(features[10, 0], (mels[10, 0] - usual) / 2.5, atol=0.01)
+    assert not features[20:28].any() and features[35].all()
 
 
 def test_labels_are_in_order_of_word_ends_with_a_token_at_each_change(units):

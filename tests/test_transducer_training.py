@@ -98,14 +98,12 @@ def test_batches_do_not_depend_on_the_workers(examples):
 
 
 def test_masks_hide_the_same_cells_of_every_beam():
-    features = torch.randn(8, 400, 5, 80)
+    features = (10 + torch.arange(80.0)).expand(8, 400, 5, 80)
     masked = augmented(features, np.random.default_rng(0))
-    hidden = masked.std(2) == 0
-    assert 0.05 < hidden.float().mean() < 0.3
+    hidden = masked[:, :, 0] == 0
+    assert masked.std(2).max() == 0 and 0.05 < hidden.float().mean() < 0.3
     assert hidden.all(1).any() and hidden.all(2).any()
-    torch.testing.assert_close(
-        masked.diff(dim=2)[:, :, 0][~hidden], features.diff(dim=2)[:, :, 0][~hidden]
-    )
+    assert 0 < (masked - features)[:, :, 0][~hidden].abs().max() <= 3  # the warp
 
 
 def test_the_papers_schedule():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from echofold import defaults
 from echofold.errors import EchofoldError
 
 if TYPE_CHECKING:
@@ -31,6 +32,14 @@ Separator = Annotated[Path | None, typer.Option(help="Weights from `echofold tra
 Playback = Annotated[
     bool,
     typer.Option("--playback", help="With one microphone, transcribe the playback too, as other."),
+]
+Tail = Annotated[
+    float | None,
+    typer.Option(
+        "--tail",
+        metavar="SECONDS",
+        help=f"Of the echo. Default: {defaults.TAIL_S}, or {defaults.ARRAY_TAIL_S} with an array.",
+    ),
 ]
 Speech = Annotated[
     list[Path],

@@ -31,7 +31,7 @@ class Task:
     def rehearse(self) -> None:
         """Refuse a bad option once and not for every file, and fetch the model once."""
         if self.cancelling["method"] != NO_CANCELLER and not self.cancelling["prior"]:
-            canceller_options(self.chain.mics, 1, RATE, self.cancelling, self.chain.suppress)
+            canceller_options(self.chain.mics, 1, RATE, self.chain.cancelling(self.cancelling))
         self.chain.new_engine(None)
 
     def write(self, format: str, found: Recording, output: Path) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Task:
         if page:
             show("drawing", 1)
             before = mic.resampled(RATE)
-            blocks = cancelled(before, ref, self.cancelling, self.chain.suppress)
+            blocks = cancelled(before, ref, self.chain.cancelling(self.cancelling))
             after = Track.of_blocks(blocks, mic.channels, RATE)
             recording.write(page, mic_path.name, before, after, words=words)
         return words

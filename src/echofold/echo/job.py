@@ -15,6 +15,7 @@ from echofold.echo.tracker import HUNT_HOPS, SEARCH_S
 # The reference is handed over early, so that its echo is never ahead of it.
 _AHEAD_S = WANDER_S + 0.05
 _REHEARSE_HOPS = 500  # of playback, learned from before a piece is cancelled from its start
+_MASKED_DB, _MASKED_WORTH = 13, 0.25  # where less is removed, other sound slows the learning
 _REALIGN_HOPS = 40
 STEP_S = 0.5
 _LINING_UP_SHARE = 0.3  # of the work, for the progress bar
@@ -117,8 +118,10 @@ class Job:
         learned = 0.0
         while at < end and learned < hops:
             played, stop = now["played"][0], min(at + round(STEP_S * self._mic.rate), end)
-            self._feed(piece, at, stop)
-            learned += (now["played"][0] - played) * stats.is_locked(self._engine)
+            mic, out = self._mic.read(at, stop), self._feed(piece, at, stop)
+            masked = drift is None and ratio_db(np.vdot(mic, mic), np.vdot(out, out)) < _MASKED_DB
+            worth = stats.is_locked(self._engine) * (_MASKED_WORTH if masked else 1)
+            learned += (now["played"][0] - played) * worth
             at = stop
         if stats.is_locked(self._engine):
             clock["drift"] = clock["drift"] if drift is None else drift

@@ -45,6 +45,7 @@ _LEAD_DB = 6.2  # per tap ahead of the direct sound
 _DECAY_DB = 55.0  # over the tail, in a usual room
 _SLOW_DECAY_DB = 22.0  # and in a reverberant one,
 _SLOW_SHARE = 0.04  # which is given this weight
+_USUAL_TAPS = 34  # a longer tail is only allowed for: to expect it is to learn a talker as echo
 # The update. Frames overlap, so each holds less news than a Kalman filter assumes.
 _STEP = 0.8
 _SHRINK = 0.55
@@ -102,9 +103,9 @@ class Kalman(NamedTuple):
 def new_kalman(bins: LaneArray, mics: int, speakers: int, taps: int) -> Kalman:
     groups, size = len(bins), -(-taps * speakers // BLOCK) * BLOCK
     tap = np.arange(size) // speakers - LEAD_TAPS
-    age = np.maximum(tap - 1, 0) / taps
-    profile = 10 ** (-(_DECAY_DB * age + _LEAD_DB * np.maximum(-tap, 0)) / 10)
-    profile += _SLOW_SHARE * 10 ** (-_SLOW_DECAY_DB * age / 10)
+    age, usual = np.maximum(tap - 1, 0), min(taps, _USUAL_TAPS)
+    profile = 10 ** (-(_DECAY_DB * age / usual + _LEAD_DB * np.maximum(-tap, 0)) / 10)
+    profile += _SLOW_SHARE * usual / taps * 10 ** (-_SLOW_DECAY_DB * age / taps / 10)
     return Kalman(
         speakers=speakers,
         history=new_history(groups, size),

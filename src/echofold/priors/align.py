@@ -11,12 +11,6 @@ _LONGEST_LEAD_S = 0.008  # kept ahead of the direct sound
 _FINE = 32  # steps a sample of the search, which a parabola then refines
 
 
-def lined_up(responses: Signal, rate: int) -> Signal:
-    """(count, mics, speakers, taps), each advanced by its own of `shifts`."""
-    pairs = zip(responses, shifts(responses, rate), strict=True)
-    return np.stack([advanced(one, by) for one, by in pairs])
-
-
 def shifts(responses: Signal, rate: int) -> Signal:
     """The samples (count,) by which to advance each example so that the direct sounds meet.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from echofold import defaults
 from echofold.audio.blocks import wrong_channels
 from echofold.audio.geometry import PRESETS, Array, load_geometry
 from echofold.audio.levels import Signal
@@ -20,6 +21,12 @@ INTERVAL_S = 1.0  # between live captions; a call to whisper-base takes about 0.
 
 File = str | os.PathLike[str]
 Sink = Callable[[Signal], None]
+
+
+def cancelling_for(array: bool, given: dict[str, Any]) -> dict[str, Any]:
+    """Beams need the canceller to be linear. One microphone has only the suppressor."""
+    own = {"suppress": not array, "tail_s": defaults.ARRAY_TAIL_S if array else defaults.TAIL_S}
+    return own | {name: value for name, value in given.items() if value is not None}
 
 
 class Engine(Protocol):
@@ -57,10 +64,9 @@ class Chain:
         if self.engine != "transducer" and self.engine_options:
             raise EchofoldError(f"the {self.engine} engine takes no {min(self.engine_options)}")
 
-    @property
-    def suppress(self) -> bool:
-        """Beams need the canceller to be linear. One microphone has only the suppressor."""
-        return self.geometry is None
+    def cancelling(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The canceller's keywords: those of `given` that are not None, over this chain's own."""
+        return cancelling_for(self.geometry is not None, given)
 
     def check(self, name: str, block: Signal) -> None:
         if self.geometry:

@@ -33,7 +33,7 @@ def transcribe_tracks(
     if chain.playback and ref is None:
         raise EchofoldError("transcribing the playback needs a reference")
     mic = mic.resampled(RATE)
-    blocks = cancelled(mic, ref, cancelling, chain.suppress)
+    blocks = cancelled(mic, ref, chain.cancelling(cancelling))
     listener = Listener(chain, RATE, None, separated)
     played = _as_heard(mic, ref.resampled(RATE)) if ref and chain.playback else None
     words, at = [], 0
@@ -45,22 +45,19 @@ def transcribe_tracks(
     return sorted((replace(word, emitted=None) for word in words), key=lambda word: word.start)
 
 
-def cancelled(
-    mic: Track, ref: Track | None, cancelling: dict[str, Any], suppress: bool
-) -> Iterator[Signal]:
+def cancelled(mic: Track, ref: Track | None, cancelling: dict[str, Any]) -> Iterator[Signal]:
     """The blocks of a 16 kHz `mic` without the echo."""
     if ref is None or cancelling.get("method") == NO_CANCELLER:
         return mic.blocks()
-    options = canceller_options(mic.channels, ref.channels, ref.rate, cancelling, suppress)
+    options = canceller_options(mic.channels, ref.channels, ref.rate, cancelling)
     return new_job(mic, ref, options).blocks()
 
 
 def canceller_options(
-    mics: int, speakers: int, ref_rate: int, cancelling: dict[str, Any], suppress: bool
+    mics: int, speakers: int, ref_rate: int, cancelling: dict[str, Any]
 ) -> Options:
     named = {name: value for name, value in cancelling.items() if name in _NAMED}
     settings = {name: value for name, value in cancelling.items() if name not in _NAMED}
-    named.setdefault("suppress", suppress)
     return Options(RATE, mics, speakers, ref_rate, **named, settings=settings)
 
 

@@ -19,6 +19,7 @@ _PAUSE = int(0.3 / FRAME_S)
 _IDLE = int(60 / FRAME_S)  # speech this old waits for no more
 _UNSETTLED_S = 0.45  # live, a word that ends this near the newest audio may yet change
 _CONTEXT_S = (5.0, 10.0)  # live, speech already written is kept for this long, at least and at most
+_UNREAD_S = 2.0  # Whisper may stop at a sentence's end, so this much left over is heard again
 _LEVEL = gain(-23)
 
 
@@ -80,7 +81,15 @@ class Scribe:
 
     def _call(self, end: int) -> list[Timed]:
         audio = at_level(np.concatenate(self._frames[:end]), _LEVEL)
-        return self._recognise(audio, self._said) if audio.any() else []
+        words = self._recognise(audio, self._said) if audio.any() else []
+        start_s = 0.0
+        while (last := words or self._said) and start_s < last[
+            -1
+        ].end_s < end * FRAME_S - _UNREAD_S:
+            start_s = last[-1].end_s
+            more = self._recognise(audio[round(start_s / FRAME_S) * HOP :], ())
+            words += [Timed(text, start + start_s, stop + start_s) for text, start, stop in more]
+        return words
 
     def _deepest_pause(self) -> int:
         first = max(_WINDOW - _CUT_WITHIN, min(self._heard, _WINDOW - _PAUSE))

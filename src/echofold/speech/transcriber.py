@@ -97,7 +97,7 @@ class Transcriber:
         chain = Chain(array, engine, model, language, separator, playback, engine_options or {})
         interval_s = None if interval_s is None else number("interval_s", interval_s, 0.1, 20)
         self._cancels = method != NO_CANCELLER
-        options = {"suppress": chain.suppress, **cancelling}
+        options = chain.cancelling(cancelling)
         options["method"] = method if self._cancels else defaults.METHOD
         self.canceller = Canceller(rate, chain.mics, speakers, ref_rate, **options)
         self.rate, self.mics = self.canceller.rate, chain.mics

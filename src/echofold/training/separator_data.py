@@ -16,6 +16,7 @@ from echofold.jobs import runner
 from echofold.scenes.conversation_files import Material, loaded
 from echofold.scenes.conversations import Settings, conversation
 from echofold.scenes.heads import RATE
+from echofold.speech.chain import cancelling_for
 from echofold.speech.features import Features
 from echofold.speech.frames import BANDS, FRAME_S, HOP, analyse
 from echofold.training import separator_targets as targets
@@ -66,9 +67,10 @@ def example(source: Source, shard: int, index: int) -> Signal:
 
 def _cancelled(mic: Signal, ref: Signal, method: str, streamed: bool) -> Signal:
     """As `Transcriber` does it, convergence and all, or as `transcribe` does."""
+    options = cancelling_for(True, {"method": method})
     if not streamed:
-        return cancel(mic, ref, RATE, method=method, suppress=False)
-    stream = Canceller(RATE, mic.shape[1], ref.shape[1], method=method, suppress=False)
+        return cancel(mic, ref, RATE, **options)
+    stream = Canceller(RATE, mic.shape[1], ref.shape[1], **options)
     return np.concatenate([stream.process(mic, ref), stream.flush()])[stream.latency :]
 
 

@@ -13,16 +13,15 @@ from torch.utils.data import DataLoader
 
 from echofold.audio.levels import Signal
 from echofold.errors import EchofoldError
-from echofold.speech.transducer.features import SILENT
 from echofold.speech.transducer.sizes import HOP, MELS, RATE, Sizes
 from echofold.training.transducer_recipe import Recipe
 from echofold.training.transducer_scenes import DRAWING, TRAINING, Example, Examples
 
 _STOCKED = 1 / 8  # of the shelf, before the first step
 _SHIFT = 2  # feature frames either way, so that a reused scene is stacked differently
-_GAIN = 2.5  # either way, in the features' units: 11 dB
-_BAND_MASKS, _WIDEST_BAND = 2, 12  # mels
-_MASK_EVERY_S, _LONGEST_MASK = 2.0, 10  # feature frames; a longer one would hide a whole word
+_WARP = 0.04  # of the mel axis, either way
+_BAND_MASKS, _WIDEST_BAND = 2, 8  # mels
+_MASK_EVERY_S, _LONGEST_MASK = 2.0, 8  # feature frames; a longer one would hide a whole word
 
 
 class Batch(NamedTuple):
@@ -117,23 +116,23 @@ def stacked(features: list[Tensor], sizes: Sizes) -> Tensor:
     """Padded with silence to whole segments, and to the look-ahead of the last."""
     longest, stride = max(map(len, features)), sizes.feature_frames(1) - sizes.feature_frames(0)
     shape = (len(features), sizes.feature_frames(-(-longest // stride)), sizes.beams, MELS)
-    batch = torch.full(shape, SILENT, device=features[0].device)
-    batch[:, :longest] = torch.nn.utils.rnn.pad_sequence(features, True, SILENT)
+    batch = torch.zeros(shape, device=features[0].device)
+    batch[:, :longest] = torch.nn.utils.rnn.pad_sequence(features, True)
     return batch
 
 
 def augmented(features: Tensor, rng: np.random.Generator) -> Tensor:
-    """A random gain, and SpecAugment's masks, which are the same on every beam."""
+    """A warp of the mel axis and SpecAugment's masks, which are the same on every beam."""
     count, frames = features.shape[:2]
     time_masks = round(frames * HOP / RATE / _MASK_EVERY_S)
     times, bands = (
         torch.from_numpy(_masks(rng, count, *how)).to(features.device)
         for how in ((frames, time_masks, _LONGEST_MASK), (MELS, _BAND_MASKS, _WIDEST_BAND))
     )
-    gains = features.new_tensor(rng.uniform(-_GAIN, _GAIN, (count, 1, 1, 1)))
-    features = (features + gains).clamp(min=SILENT)
-    hidden = times[:, :, None, None] | bands[:, None, None, :]
-    return torch.where(hidden, features.mean((1, 2), keepdim=True), features)
+    mels = np.rint(np.arange(MELS) * rng.uniform(1 - _WARP, 1 + _WARP, (count, 1, 1, 1)))
+    mels_at = torch.from_numpy(mels.clip(0, MELS - 1)).to(features.device, torch.int64)
+    features = features.gather(3, mels_at.expand_as(features))
+    return features.masked_fill(times[:, :, None, None] | bands[:, None, None, :], 0)
 
 
 def _masks(rng: np.random.Generator, count: int, length: int, masks: int, widest: int) -> Signal:

@@ -15,7 +15,8 @@ from echofold.scenes.conversations import Conversation, Settings, conversation
 from echofold.scenes.corpus import Talkers
 from echofold.scenes.speech import Corpus
 from echofold.scores.spelling import normalised
-from echofold.speech.transducer.features import LogMels
+from echofold.speech.chain import cancelling_for
+from echofold.speech.transducer.features import Features
 from echofold.speech.transducer.loss import Target
 from echofold.speech.transducer.sizes import FIRST_END_S, FRAME_S, HISTORY, RATE, STACK
 from echofold.speech.transducer.units import Units
@@ -38,7 +39,9 @@ class Example(NamedTuple):
 
 def cancelled(mic: Signal, ref: Signal, method: str, **settings: float) -> Signal:
     """Through the linear canceller from a cold start, as `Transcriber` does it."""
-    canceller = Canceller(RATE, mic.shape[1], method=method, suppress=False, **settings)  # type: ignore[arg-type]
+    canceller = Canceller(
+        RATE, mic.shape[1], **cancelling_for(True, {"method": method, **settings})
+    )
     return np.concatenate(list(in_step(canceller, [(mic, ref)])))
 
 
@@ -68,7 +71,7 @@ class Examples:
             mic = cancelled(mic, scene.ref, self.canceller)
         if rng.random() < _MUTED_SHARE:
             mic[round(max((turn.end_s for turn in scene.turns), default=0) * RATE) :] = 0
-        features, words = LogMels(self.beams).feed(mic).astype(np.float16), said(scene)
+        features, words = Features(self.beams).feed(mic).astype(np.float16), said(scene)
 
         labels = self.units.serialise(words)
         slack_s = 0 if all(turn.words for turn in scene.turns) else _UNALIGNED_S

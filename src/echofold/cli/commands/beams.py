@@ -46,6 +46,7 @@ def beams(
     from echofold.reports.beam_patterns import beam_patterns
     from echofold.speech.beamformer import Beamformer
     from echofold.speech.beams import RATE, design
+    from echofold.speech.chain import cancelling_for
     from echofold.speech.recordings import cancelled
 
     geometry = load_geometry(array)
@@ -61,7 +62,7 @@ def beams(
         track, subtype, _ = files.read(mic)
         geometry.check(str(mic), track.read(0, 1000))
         track, played = track.resampled(RATE), files.read(ref).track if ref else None
-        blocks = cancelled(track, played, {}, suppress=False)
+        blocks = cancelled(track, played, cancelling_for(True, {}))
         former = Beamformer(designed)
         early, tail = former.latency, np.tile(track.silence, (former.latency, 1))
         with files.writer(output, RATE, len(designed.names), track.samples, subtype) as write:

@@ -46,7 +46,7 @@ def live(
     ] = None,
     linear: shared.Linear = False,
     strength: shared.Strength = defaults.STRENGTH,
-    tail_s: shared.Tail = defaults.TAIL_S,
+    tail_s: speech_options.Tail = None,
     weights: shared.Weights = None,
     prior: shared.PriorFile = None,
     save_prior: shared.SavePrior = None,
@@ -92,8 +92,8 @@ def live(
     rate = rate or devices.rate
     track = files.read(playback).track if playback else Track.of_array(np.zeros((0, 1), "f"), rate)
     options: dict[str, Any] = {"tail_s": tail_s, "strength": strength, "weights": weights}
-    options |= {"suppress": chain.suppress and not linear, "prior": prior}
-    canceller = Canceller(rate, mics, track.channels, **options)
+    options |= {"suppress": False if linear else None, "prior": prior}
+    canceller = Canceller(rate, mics, track.channels, **chain.cancelling(options))
     track = track.resampled(rate)
     samples = round(rate * (seconds or (track.samples / rate + 1 if playback else _LONGEST_S)))
     with ExitStack() as stack:

@@ -42,7 +42,7 @@ def transcribe(
     ] = defaults.METHOD,
     settings: shared.Settings = None,
     prior: shared.PriorFile = None,
-    tail_s: shared.Tail = defaults.TAIL_S,
+    tail_s: speech_options.Tail = None,
     ref_channels: shared.RefChannels = None,
     mic_channels: shared.MicChannels = None,
     separated: Annotated[

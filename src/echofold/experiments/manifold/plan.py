@@ -48,10 +48,9 @@ SCALES = {
         tdkf_taps=192,
     ),
     "laptop": Scale(
-        (20, 100, 200, 400, 1000),
+        (20, 100, 200, 400, 600, 1000),
         (20, 100),
         Recipe(20, steps=3000),
-        moving_signals=3,
         tdkf_signals=1,
         tdkf_taps=1200,
     ),

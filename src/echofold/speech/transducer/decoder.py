@@ -5,7 +5,6 @@ import torch
 
 from echofold.audio.levels import Signal
 from echofold.speech.transducer.emformer import Context
-from echofold.speech.transducer.features import SILENT
 from echofold.speech.transducer.model import Model
 from echofold.speech.transducer.search import Beam, Emission, Greedy
 from echofold.speech.transducer.sizes import FIRST_END_S, FRAME_S, MELS, STACK
@@ -53,7 +52,7 @@ class Decoder:
         """The words that remain when the audio has ended, after `length_s` in all."""
         self._length_s, sizes = length_s, self._sizes
         frames = (sizes.segment + sizes.right + _TAIL_FRAMES) * STACK
-        words = self.feed(np.full((frames, sizes.beams, MELS), SILENT, np.float32))
+        words = self.feed(np.zeros((frames, sizes.beams, MELS), np.float32))
         return words + self._close(length_s)
 
     def _step(self, encoded: torch.Tensor, now_s: float) -> list[Word]:

@@ -10,7 +10,7 @@ from echofold.audio.levels import Signal
 from echofold.compiled.threads import OneThread
 from echofold.errors import EchofoldError
 from echofold.extras import optional
-from echofold.speech.transducer.features import LogMels
+from echofold.speech.transducer.features import Features
 from echofold.speech.transducer.sizes import RATE
 from echofold.transcripts.words import Word
 
@@ -48,7 +48,7 @@ class TransducerEngine:
         self.model = model if isinstance(model, Model) else load(Path(model))
         self._geometry = load_geometry(geometry)
         self.model.check(self._geometry)
-        self._features, self._samples = LogMels(self.model.beams), 0
+        self._features, self._samples = Features(self.model.beams), 0
         self._decoder = Decoder(self.model, whole_number("beam", beam, 1, _WIDEST_BEAM))
         self._one_thread = OneThread()
 

@@ -6,8 +6,6 @@ from torch import Tensor, nn
 from echofold.speech.transducer.emformer import Context, Emformer
 from echofold.speech.transducer.sizes import MELS, STACK, Sizes
 
-_TYPICAL, _SPREAD = -6.0, 4.0  # of a log-mel value
-
 Hidden = tuple[Tensor, Tensor]  # the LSTM's state, each (1, batch, predictor)
 
 
@@ -21,8 +19,7 @@ class FrontEnd(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """(batch, frames * STACK + HISTORY, beams, mels) to (batch, frames, width)."""
-        scaled = ((features - _TYPICAL) / _SPREAD).transpose(1, 2)
-        maps = self.blocks(scaled.contiguous(memory_format=torch.channels_last))
+        maps = self.blocks(features.transpose(1, 2).contiguous(memory_format=torch.channels_last))
         return self.project(maps.permute(0, 2, 3, 1).unflatten(1, (-1, STACK)).flatten(2))
 
     def track(self, wanted: bool) -> None:

@@ -12,6 +12,8 @@ from echofold.cli.console import progress_bar, say
 from echofold.errors import EchofoldError
 from echofold.extras import optional
 
+_METHODS = (defaults.METHOD, "dual-path", "stft-rls")
+
 
 def separator(
     speech: speech_options.Speech,
@@ -25,9 +27,10 @@ def separator(
     aware_steps: Annotated[int, typer.Option(min=0, help="Of AEC-aware fine-tuning.")] = 2400,
     echo_share: Annotated[
         float, typer.Option(min=0, max=1, help="Of the aware conversations, that have playback.")
-    ] = 0.3,
+    ] = 0.5,
     method: Annotated[
-        list[str] | None, typer.Option(help="A canceller to train behind. Give one or more.")
+        list[str] | None,
+        typer.Option(help=f"A canceller to train behind. Default: {', '.join(_METHODS)}."),
     ] = None,
     batch: Annotated[int, typer.Option(min=1, max=1024, help="Conversations in a step.")] = 32,
     noise: speech_options.Noise = None,
@@ -51,7 +54,7 @@ def separator(
 
     material = Material.of(speech, load_geometry(array), noise or (), paths)
     beams = speech_options.measured_beams(responses, material.geometry) if responses else None
-    methods = tuple(method or [defaults.METHOD])
+    methods = tuple(method or _METHODS)
     recipe = Recipe(steps, aware_steps, batch, echo_share, methods, seed, bfloat16)
     work = work or output.with_suffix(".work")
     with progress_bar() as show:
