@@ -2,11 +2,13 @@
 
     python benchmarks/soak.py [--hours 10] [--ppm 130]
 
-Every ten minutes hold the same kinds of event. It exits with 1 on a sample that is not finite, on
-memory that grows, or on a last hour that cancels over 1 dB worse than the first.
+Every hour has the same six rooms and the same speech, so that hours can be compared. It exits with
+1 on a sample that is not finite, on memory that grows, or on a last hour over 1 dB worse than the
+first.
 """
 
 import argparse
+import itertools
 
 import numpy as np
 import psutil
@@ -30,7 +32,8 @@ def minutes(ppm):
     voices = np.float32(np.concatenate([demo.voice(name) for name in ("ljspeech", "john", "cori")]))
     clock = soxr.ResampleStream(RATE, RATE * (1 + ppm * 1e-6), 1)
     noise = rng.normal(0, 3e-4, MINUTE).astype(np.float32)
-    while True:
+    for scene in itertools.cycle(range(6)):
+        rng = np.random.default_rng(scene)
         response = np.float32(Room(seed=int(rng.integers(2**31))).response(RATE)[:, 0])
         for event in range(10):
             ref, talker = (np.roll(voices, rng.integers(len(voices)))[:MINUTE] for _ in range(2))
@@ -48,7 +51,7 @@ def main():
     parser.add_argument("--ppm", type=float, default=130, help="positive: the delay grows")
     arguments = parser.parse_args()
     streams = [Canceller(RATE, suppress=suppress) for suppress in (False, True)]
-    audio, hours = minutes(arguments.ppm), []
+    audio, hours, late = minutes(arguments.ppm), [], streams[0].latency
     header("hour", "linear ERLE", "default ERLE", "worst minute", "delay, ms", "drift, ppm", "MB")
     for hour in range(1, arguments.hours + 1):
         erles_db = []
@@ -58,7 +61,7 @@ def main():
             if not np.isfinite(outs).all():
                 raise SystemExit(f"a sample is not finite in hour {hour}")
             if minute % 10 not in (SILENT, MUTED, TALKER, CLIPPED):
-                erles_db.append([ratio_db(mic @ mic, out @ out) for out in outs])
+                erles_db.append([ratio_db(mic @ mic, out[late:] @ out[late:]) for out in outs])
         stats, size_mb = streams[1].stats, psutil.Process().memory_info().rss >> 20
         hours.append([*np.median(erles_db, axis=0), size_mb])
         worst_db = float(np.min(erles_db, axis=0)[1])

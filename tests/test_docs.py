@@ -24,7 +24,7 @@ def demo(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, demo, monkeypatch):
     monkeypatch.chdir(demo)
     names = {}

@@ -87,9 +87,9 @@ def is_expected(device: Checkpoint, f: Kalman, mic: LaneArray) -> bool:
 
 @kernel
 def fit(
-    saved: Checkpoint, f: Kalman, signals: Signals, end: int, lag: float
+    saved: Checkpoint, f: Kalman, signals: Signals, end: int, lag: float, reach: float
 ) -> tuple[float, float, bool]:
-    """Try the path on the last frames, with its strongest arrival near `lag`.
+    """Try the path on the last frames, with its strongest arrival within `reach` hops of `lag`.
 
     Returns the delay that it needs in hops, its error power, and whether its phase agrees. The
     history is left at that delay.
@@ -106,7 +106,8 @@ def fit(
             )
             left += error
         if refine:
-            delay += finder.peak(signals.stft, saved.cross)[0] / hop
+            shift = finder.peak(signals.stft, saved.cross)[0] / hop
+            delay += shift * (abs(shift) < reach)
     return delay, left, agreement > _RECOGNISED
 
 

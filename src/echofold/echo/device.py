@@ -14,11 +14,9 @@ from echofold.filters.covariance import BLOCK
 from echofold.filters.kalman import LEAD_TAPS, Kalman
 from echofold.priors.prior import Prior
 
-_DIRECT_S = (
-    0.002  # after the strongest arrival: this much belongs to the device, the rest to a room
-)
+_DIRECT_S = 0.002  # after the strongest arrival: this much is the device's, the rest a room's
 # How far a path is expected to be from all that was seen, as shares of the mean's power.
-_UNSEEN_DIRECT, _UNSEEN_ROOM = 0.01, 0.5
+_UNSEEN_DIRECT, _UNSEEN_ROOM = 0.03, 0.2
 _UNSEEN_ANYWHERE = 1e-3  # and of the whole path, in the shape of a usual room
 _MOST_ROWS = 32  # of the spread; more are mixed at random into so many
 

@@ -16,6 +16,9 @@ _FORGET = 0.015  # per hop, in the finder
 
 _REPLAY_HOPS = 24  # a new filter first learns from the frames that gave the echo away
 _MOVED_HOPS = 0.008  # one sample at 16 kHz
+# How far from the finder's lag a saved path may fit. Where the echo has not moved, a fit further
+# off is the voice's pitch period, and would leave the filter off centre for good.
+_REACH_HOPS, _UNMOVED_REACH_HOPS = 2.0, 0.05
 _LATEST_ARRIVAL_HOPS = 5.0  # any later wastes too much of the tail
 _WORKING_BENEFIT = 0.15
 _PRIOR_PLAYED_HOPS = 300.0  # a prior's uncertainty already has the path's shape
@@ -57,7 +60,9 @@ def look(tracker: Tracker, f: Kalman, signals: Signals, end: int) -> None:
         now.next_try = hops + checkpoint.TRIAL_HOPS * (1 + min(now.tries - 1, 8) // 2)
 
     if saved.held:
-        new_delay, left, _ = checkpoint.fit(tracker.saved, f, signals, end, lag)
+        unmoved = inside and abs(arrival - now.arrival) < _UNMOVED_REACH_HOPS
+        reach = _UNMOVED_REACH_HOPS if unmoved else _REACH_HOPS
+        new_delay, left, _ = checkpoint.fit(tracker.saved, f, signals, end, lag, reach)
         if checkpoint.wins(tracker.saved, left):
             checkpoint.restore(tracker.saved, f)
             clock.restart(tracker.clock, new_delay, saved.drift)
@@ -78,7 +83,7 @@ def look(tracker: Tracker, f: Kalman, signals: Signals, end: int) -> None:
     if not now.running or coincidence or stuck or (not works and _misplaced(f, arrival)):
         now.expecting, known = False, False
         if tracker.device.now[0].held:
-            delay, _, known = checkpoint.fit(tracker.device, f, signals, end, lag)
+            delay, _, known = checkpoint.fit(tracker.device, f, signals, end, lag, _REACH_HOPS)
         if known:
             _start_from_prior(tracker, f, delay)
         else:
@@ -94,13 +99,8 @@ def _start_from_prior(tracker: Tracker, f: Kalman, delay: float) -> None:
     clock.restart(tracker.clock, delay, tracker.saved.now[0].drift)
     now.running = now.locked = now.agreed = True
     now.expecting, now.arrival, now.hunt = False, tracker.device.now[0].arrival, HUNT_HOPS
-    now.benefit, now.unseen, now.age, now.tries, now.arrival_height = (
-        0.0,
-        0.0,
-        _PRIOR_AGE_HOPS,
-        0,
-        JUMP,
-    )
+    now.benefit, now.unseen, now.age = 0.0, 0.0, _PRIOR_AGE_HOPS
+    now.tries, now.arrival_height = 0, JUMP
 
 
 @kernel
