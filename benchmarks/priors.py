@@ -108,11 +108,11 @@ def speed(speech, study, head):
     parts = Listening(Studio(), load_head(head, RATE, ORDER), 3360).parts(np.zeros(3))
     scene = listeners.listen(playback(speech, 0, 10), parts, RATE, (-90, 90), 20, 0)
     blocks = list(zip(*(np.split(audio, 1000) for audio in (scene.mic, scene.ref)), strict=True))
-    header("seconds per second", "default filter", "paper's filter")
+    header("seconds per second", "default filter", "`weak=1`", "paper's filter")
     for dim in (200, 600, 1000):
         prior, costs = study / f"priors/pca-speech-{dim}.safetensors", []
-        for paper in (False, True):
-            options = {"suppress": False, "prior": prior, "delay_s": 0, "paper": paper}
+        for settings in ({}, {"weak": 1}, {"paper": True}):
+            options = {"suppress": False, "prior": prior, "delay_s": 0, **settings}
             stream = echofold.Canceller(RATE, 2, 2, method="manifold", **options)
             began = time.monotonic()
             for block in blocks:

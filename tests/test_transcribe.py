@@ -1,6 +1,7 @@
 """The whole chain, with the shipped separator and whisper-base.en."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from echofold.audio.tracks import Track
 from echofold.integrations.captions import captioning
 from echofold.speech.chain import Chain
 from echofold.speech.listener import Listener
+from echofold.speech.recognisers.models import load_recogniser
 from echofold.transcripts import files
 from echofold.transcripts.words import spread
 
@@ -149,3 +151,20 @@ def test_a_folder_carries_on_past_a_bad_file(tmp_path):
     )
     assert (done.returncode, "bad: cannot read" in done.stderr) == (1, True)
     assert json.loads((tmp_path / "out/good.seglst.json").read_text())[0]["session_id"] == "good"
+
+
+def test_a_window_dismissed_in_a_word_is_decoded_again_with_timestamps(monkeypatch):
+    whisper, (audio, text) = load_recogniser(), sentence("ljspeech", 1)
+    network = whisper._model.model
+
+    class Hasty:
+        def __getattr__(self, name):
+            return getattr(network, name)
+
+        def generate(self, encoded, prompts, **options):
+            if whisper._tokenizer("en").no_timestamps in prompts[0]:
+                return [SimpleNamespace(sequences_ids=[[345]], scores=[-0.9], no_speech_prob=0)]
+            return network.generate(encoded, prompts, **options)
+
+    monkeypatch.setattr(whisper._model, "model", Hasty())
+    assert len(whisper(np.float32(audio))) == pytest.approx(len(text.split()), abs=1)

@@ -31,6 +31,8 @@ RLS_SETTINGS = (
 TEST_SNR_DB = (15.0, 35.0)  # the paper tests on recorded talk, without its training's added noise
 _VARIANTS: dict[str, dict[str, Any]] = {
     "": {},
+    "no bystanders, as in the paper's test": {"bystander_share": 0},
+    "no bystanders and no overlap": {"bystander_share": 0, "gap_s": (0.0, 0.5)},
     "noise at -5 to 30 dB": {"snr_db": Settings.snr_db},
     "overlaps of up to 2 s": {"gap_s": (-2.0, 0.0)},
     "a head that training never saw": {"heads": ("ellipsoid",)},

@@ -50,6 +50,7 @@ class Recipe:
             rate=self.rate / 3,
             warm_up=math.ceil(self.warm_up * self.tuning_share),
             plain_share=0.0,
+            ctc_weight=0.0,  # a model does not keep that output, and a new one would upset it
             seed=self.seed + 1,
         )
 

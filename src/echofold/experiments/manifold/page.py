@@ -96,7 +96,7 @@ def _style(row: Row) -> dict[str, Any]:
     return {
         "label": _label(row),
         "color": _COLOURS[row["model"].removesuffix("-shared")],
-        "linestyle": "-." if row["tracker"] == plan.STILL else dashes,
+        "linestyle": "-." if row["tracker"] in (plan.STILL, plan.THINNED) else dashes,
         "linewidth": 2.6 if row["tracker"] in (plan.GLIDING, plan.STILL) else 1.2,
     }
 

@@ -11,6 +11,7 @@ RATE = 16000
 TURNING, MOVING = "turning head", "moving talker"
 FDKF_GRID = tuple(product((0.995, 0.999, 0.9995, 0.9999), (0.8, 0.95, 0.99)))
 PAPER, GLIDING, STILL = "paper's filter", "default filter", "default filter, speed=0"
+THINNED = "default filter, weak=1"
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def runs(scale: Scale) -> list[Run]:
             for fading, smoothing in FDKF_GRID
         ]
         found += [Run(*scene, "pca", *both) for both in product(scale.pca_dims, (PAPER, GLIDING))]
+        found += [Run(*scene, "pca", dim, THINNED, (("weak", 1),)) for dim in scale.pca_dims[-2:]]
         found += [Run(*scene, *both, PAPER) for both in product(scale.variants, scale.vae_dims)]
         found += [Run(*scene, scale.variants[0], dim, GLIDING) for dim in scale.vae_dims]
     for enr_db, signal in product((0, 20), range(scale.moving_signals)):

@@ -19,6 +19,7 @@ from echofold.speech.beams import RATE
 _BEAM = 5
 _TOKENS_PER_S = 12  # more than anyone says, in any script; it bounds a decoder that loops
 _MOST_TOKENS = 440
+_FEWEST_TOKENS_PER_S = 1  # it can answer a whole window with "Thank you"; timestamps stop that
 _LOOPING = 2.4  # text that compresses this well is a loop
 _NO_SPEECH, _UNSURE = 0.6, -1.0  # Whisper's own rule: a probability, and a mean log probability
 
@@ -74,21 +75,27 @@ class Whisper:
         """All of the text's tokens, the `given` ones first; none if it is no speech."""
         prompt = [*tokenizer.sot_sequence, tokenizer.no_timestamps, *given]
         most = min(len(prompt) + 8 + round(_TOKENS_PER_S * seconds), _MOST_TOKENS)
-        for no_repeats in (0, 4):
+
+        def search(prompt: list[int], no_repeats: int = 0) -> tuple[list[int], Any]:
             (result,) = self._model.model.generate(
                 encoded,
                 [prompt],
                 beam_size=_BEAM,
-                max_length=2 * most if 2 * most < 448 else 448,
+                max_length=min(2 * most, 448),
                 no_repeat_ngram_size=no_repeats,
                 suppress_blank=not given,
                 suppress_tokens=self._suppressed,
                 return_scores=True,
                 return_no_speech_prob=True,
             )
-            tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
-            if get_compression_ratio(tokenizer.decode(tokens)) < _LOOPING:
-                break
+            return [token for token in result.sequences_ids[0] if token < tokenizer.eot], result
+
+        tokens, result = search(prompt)
+        if not given and len(tokens) < _FEWEST_TOKENS_PER_S * seconds:
+            timed = search(list(tokenizer.sot_sequence))
+            tokens, result = max((tokens, result), timed, key=lambda one: one[1].scores[0])
+        if get_compression_ratio(tokenizer.decode(tokens)) >= _LOOPING:
+            tokens, result = search(prompt, no_repeats=4)
         return [] if result.no_speech_prob > _NO_SPEECH and result.scores[0] < _UNSURE else tokens
 
     def _tokenizer(self, language: str) -> Any:
