@@ -1,8 +1,7 @@
-"""The manifold filter outside the paper's experiments, and the VAE beside PCA.
+"""The manifold filter outside the paper's experiments, and its speed.
 
     python benchmarks/priors.py measured SPEECH LEFT.sofa RIGHT.sofa
     python benchmarks/priors.py elsewhere SPEECH STUDY HEAD.sofa
-    python benchmarks/priors.py decoders STUDY HEAD.sofa
     python benchmarks/priors.py speed SPEECH STUDY HEAD.sofa
 
 STUDY is a finished folder of `echofold reproduce manifold`, and HEAD the head that it had.
@@ -17,11 +16,9 @@ from common import header, row
 
 import echofold
 from echofold.audio.levels import rms
-from echofold.priors import spectra
 from echofold.priors.sources import gather
 from echofold.scenes import listeners
 from echofold.scenes.binaural import Listening, Studio
-from echofold.scenes.harmonics import turn_weights
 from echofold.scenes.head_files import load_head
 from echofold.scenes.listener_sets import dry_speech, talkers_in
 from echofold.scenes.rooms import hear
@@ -79,30 +76,6 @@ def elsewhere(speech, study, head):
         row(name, *values)
 
 
-def decoders(study, head):
-    """The least error that each can reach at the test place, weighted by the spectrum of speech."""
-    parts = Listening(Studio(), load_head(head, RATE, ORDER), TAPS).parts(np.zeros(3))
-    truths = np.tensordot(turn_weights(np.radians(np.arange(-90, 91, 15)), ORDER), parts, 1)
-
-    def weighted(responses):
-        return spectra.emphasised(responses, RATE, "speech").reshape(len(responses), -1)
-
-    def least_error(prior, truth):
-        latent, wanted, errors = prior.latent_mean, weighted(truth[None])[0], []
-        for _ in range(12):  # of Gauss-Newton
-            error = wanted - weighted(prior.decoder(latent[None]))[0]
-            rows = weighted(prior.decoder.jacobian(latent))
-            errors.append(error @ error / (wanted @ wanted))
-            latent = latent + np.linalg.solve(rows @ rows.T, rows @ error)
-        return min(errors)
-
-    header("error dB", "20 dimensions", "100")
-    for name in ("pca-speech", "per-all", "per-path", "per-path-shared"):
-        priors = (echofold.load_prior(study / f"priors/{name}-{n}.safetensors") for n in (20, 100))
-        means = (np.mean([least_error(prior, truth) for truth in truths]) for prior in priors)
-        row(name, *(float(10 * np.log10(mean)) for mean in means))
-
-
 def speed(speech, study, head):
     """The turning head, through `Canceller` in blocks of 10 ms."""
     parts = Listening(Studio(), load_head(head, RATE, ORDER), 3360).parts(np.zeros(3))
@@ -122,6 +95,6 @@ def speed(speech, study, head):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["measured"], ["elsewhere"], ["decoders"], ["speed"]):
+    if sys.argv[1:2] not in (["measured"], ["elsewhere"], ["speed"]):
         raise SystemExit(__doc__)
     globals()[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -46,6 +46,7 @@ class Crosstalk:
         self.filters = self._old = self._design(first)  # (speakers, 2, taps)
         self._past = Past(2 * self.latency - 1, 2)
         self._fade = self._faded = 1
+        self._spectra = np.zeros((0, 0, 0, 0))  # of the filters and of what fades, at the last size
 
     def update(self, responses: Signal, fade_s: float = _FADE_S) -> None:
         """Fade over to filters for new responses, of the same shape and on the same time scale."""
@@ -55,6 +56,7 @@ class Crosstalk:
         self._old = self._old + (self.filters - self._old) * min(self._faded / self._fade, 1)
         self.filters = self._design(responses)
         self._fade, self._faded = max(round(fade_s * self.rate), 1), 0
+        self._spectra = self._spectra[..., :0]
 
     def process(self, binaural: Signal) -> Signal:
         """Float32 (samples, speakers). It may exceed full scale."""
@@ -63,17 +65,19 @@ class Crosstalk:
             raise wrong_channels("the binaural audio", block, "it needs one for each ear")
         check_finite("the binaural audio", block)
         window = self._past.before(block)
-        size = fft.next_fast_len(len(window), real=True)
+        size = 2 * fft.next_fast_len(-(-len(window) // 2), real=True)
         spectrum = fft.rfft(window.T, size)
+        if self._spectra.shape[3] != spectrum.shape[1]:
+            self._spectra = fft.rfft(np.stack([self.filters, self._old - self.filters]), size)
 
         def through(filters: Signal) -> Signal:
-            played = fft.irfft(np.einsum("sef,ef->sf", fft.rfft(filters, size), spectrum), size)
+            played = fft.irfft((filters * spectrum).sum(1), size)
             return played[:, len(window) - len(block) : len(window)].T
 
-        out = through(self.filters)
+        out = through(self._spectra[0])
         if self._faded < self._fade:
             left = np.maximum(1 - (self._faded + np.arange(len(block))) / self._fade, 0)
-            out += through(self._old - self.filters) * left[:, None]
+            out += through(self._spectra[1]) * left[:, None]
         self._faded += len(block)
         return out
 
