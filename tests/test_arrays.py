@@ -99,6 +99,20 @@ def test_a_soft_null_deepens_its_direction():
     assert nulled.mean() < plain.mean() - 15
 
 
+def test_a_null_at_the_mouth_favours_the_partner_over_the_wearer():
+    head = beams.head_of(GLASSES, beams.design(GLASSES).hertz)
+    sources = head.near([np.add(GLASSES.mouth, [0.005, 0.01, -0.01]), [1.2, 0.6, 0]])
+    nulled, plain = (beams.design(GLASSES, null_mouth=wanted) for wanted in (True, False))
+
+    def lead_db(designed):
+        wearer, partner = np.abs(np.einsum("fm,smf->sf", designed.weights[0], sources))[:, 10:128]
+        return over_db(partner, wearer)
+
+    assert lead_db(nulled) > lead_db(plain) + 10
+    assert nulled.names == ("45", "135", "225", "315", "mouth")
+    np.testing.assert_array_equal(nulled.weights[-1], plain.weights[-1])
+
+
 def test_measured_responses_give_the_beams_of_their_geometry():
     measured = beams.design_measured(GLASSES, {"0": response(0), "90": response(90)}, RATE)
     modelled = beams.design(GLASSES).weights[:2, 16:220]

@@ -22,8 +22,10 @@ from echofold.scenes.sphere import Sphere
 RATE = 16000
 FRAME = 512
 MOUTH = "mouth"
-_HEAD_M = 0.075
+_HEAD_M, _SKIN_M = 0.075, 0.005
 _NULL_WEIGHT = 30.0  # a soft null counts this many times the diffuse noise
+# Mouths lie about this far from the geometry's. A heavier null gains little, and lets noise in.
+_MOUTH_SPREAD_M, _MOUTH_PLACES, _MOUTH_WEIGHT = 0.02, 24, 10.0
 _LOADINGS = (-7.0, 4.0)  # the bracket of the bisection, as powers of ten
 _FIELD_DIRECTIONS = 400
 
@@ -47,16 +49,28 @@ def design(
     directions: int = 4,
     frame: int = FRAME,
     nulls_degrees: Sequence[float] = (),
+    null_mouth: bool = False,
 ) -> Beams:
-    """`directions` horizontal beams, the first straight ahead, then one at the mouth."""
+    """`directions` horizontal beams, the first straight ahead, then one at the mouth.
+
+    With `null_mouth` the horizontal beams turn away from the wearer's voice. They then lie half a
+    step to the left, since glasses can hardly tell straight ahead from the mouth.
+    """
     geometry = load_geometry(array)
-    degrees = np.arange(whole_number("directions", directions, 1, 72)) * 360 / directions
+    steps = np.arange(whole_number("directions", directions, 1, 72)) + null_mouth / 2
+    degrees = steps * 360 / directions
     head = head_of(geometry, fft.rfftfreq(whole_number("frame", frame, 16, 8192), 1 / RATE))
-    targets = np.concatenate([head.far(horizontal(degrees)), head.near([geometry.mouth])])
-    coherence = _coherence(head.far(spiral(_FIELD_DIRECTIONS)))
-    nulls = head.far(horizontal(nulls_degrees)) if len(nulls_degrees) else None
+    noise = coherence = _coherence(head.far(spiral(_FIELD_DIRECTIONS)))
+    if len(nulls_degrees):
+        nulls = _coherence(head.far(horizontal(nulls_degrees)))
+        noise = noise + _NULL_WEIGHT * len(nulls_degrees) * nulls
+    wearer = _MOUTH_WEIGHT * _coherence(_mouths(head, geometry)) if null_mouth else 0
+    weights = (
+        nlcmv(head.far(horizontal(degrees)), noise + wearer, geometry.front),
+        nlcmv(head.near([geometry.mouth]), noise, geometry.front),
+    )
     names = (*(f"{angle:g}" for angle in degrees), MOUTH)
-    return Beams(names, nlcmv(targets, coherence, geometry.front, nulls), coherence)
+    return Beams(names, np.concatenate(weights), coherence)
 
 
 def design_measured(
@@ -78,20 +92,13 @@ def design_measured(
     return Beams(tuple(responses), nlcmv(np.array(targets), coherence, geometry.front), coherence)
 
 
-def nlcmv(targets: Signal, coherence: Signal, front: int, nulls: Signal | None = None) -> Signal:
-    """Weights (beams, bins, mics) for `targets` and `nulls`, each (sources, mics, bins)."""
+def nlcmv(targets: Signal, noise: Signal, front: int) -> Signal:
+    """`targets` (beams, mics, bins) and `noise` (bins, mics, mics) give (beams, bins, mics)."""
     g = targets.transpose(0, 2, 1)
     # Unit gain is the target as the front microphone hears it, unless the head shades that one.
     typical = np.sqrt(np.mean(np.abs(g) ** 2, axis=2)) + 1e-20
-    g = (
-        g
-        / (np.maximum(np.abs(g[..., front]), typical) * np.exp(1j * np.angle(g[..., front])))[
-            ..., None
-        ]
-    )
-    noise = (
-        coherence if nulls is None else coherence + _NULL_WEIGHT * len(nulls) * _coherence(nulls)
-    )
+    unit = np.maximum(np.abs(g[..., front]), typical) * np.exp(1j * np.angle(g[..., front]))
+    g = g / unit[..., None]
     powers, modes = np.linalg.eigh(noise)
     along = np.einsum("fmk,bfm->bfk", modes.conj(), g)
     limit = g.shape[2] / np.maximum(np.sum(np.abs(g) ** 2, axis=2), 1e-20)
@@ -117,12 +124,21 @@ def pattern_db(beams: Beams, geometry: Geometry, degrees: ArrayLike) -> Signal:
 def head_of(geometry: Geometry, hertz: Signal) -> Sphere:
     """A head of the usual size, or as much of one as fits within the array."""
     nearest_m = np.linalg.norm([*geometry.mics, geometry.mouth], axis=1).min()
-    return Sphere(float(np.clip(nearest_m - 0.005, 0, _HEAD_M)), geometry.mics, hertz)
+    return Sphere(float(np.clip(nearest_m - _SKIN_M, 0, _HEAD_M)), geometry.mics, hertz)
 
 
 def horizontal(degrees: ArrayLike) -> Signal:
     turns = np.radians(degrees)
     return np.stack([np.cos(turns), np.sin(turns), np.zeros_like(turns)], axis=1)
+
+
+def _mouths(head: Sphere, geometry: Geometry) -> Signal:
+    """(places, mics, bins) of unit power: where a wearer's mouth may be."""
+    places = geometry.mouth + _MOUTH_SPREAD_M * spiral(_MOUTH_PLACES)
+    least_m = min(float(np.linalg.norm(geometry.mouth)), _HEAD_M + _SKIN_M)  # outside the head
+    places *= np.maximum(least_m / np.linalg.norm(places, axis=1, keepdims=True), 1)
+    heard = head.near(places)
+    return heard / np.sqrt(np.mean(np.abs(heard) ** 2, axis=1, keepdims=True))
 
 
 def _coherence(spectra: Signal) -> Signal:

@@ -131,8 +131,9 @@ def _first_model(job: Job) -> Model:
     if job.start is None:
         units = Units.learn(job.speech.sentences(), recipe.sizes.units)
         network = Transducer(replace(recipe.sizes, units=len(units.texts)), recipe.dropout)
-        beams = design(job.geometry, directions=recipe.sizes.beams - 1, frame=FFT).weights
-        return Model(network, units, job.geometry, beams)
+        # Without the null, the wearer drowns the partner in every beam when they overlap.
+        beams = design(job.geometry, directions=recipe.sizes.beams - 1, frame=FFT, null_mouth=True)
+        return Model(network, units, job.geometry, beams.weights)
     start = model_file.load(job.start)
     start.check(job.geometry)
     network = Transducer(start.network.sizes, recipe.dropout)

@@ -26,6 +26,9 @@ def beams(
         list[float] | None,
         typer.Option(metavar="DEGREES", min=-360, max=360, help="A soft null, left of ahead."),
     ] = None,
+    null_mouth: Annotated[
+        bool, typer.Option("--null-mouth", help="Keep the wearer out of the horizontal beams.")
+    ] = False,
     responses: speech_options.Responses = None,
     plot: Annotated[
         Path | None, typer.Option(help="Draw the patterns to a .png, .svg or .pdf file.")
@@ -34,8 +37,8 @@ def beams(
     """Design an array's beams, and draw their patterns or apply them to a recording."""
     if (mic is None) != (output is None) or not (mic or plot) or (ref and not mic):
         raise EchofoldError("give --plot for the patterns, or a recording and --output, or both")
-    if responses and null:
-        raise EchofoldError("--null applies to beams from a geometry, not to --responses")
+    if responses and (null or null_mouth):
+        raise EchofoldError("nulls apply to beams from a geometry, not to --responses")
     check_outputs([output, plot], [mic, ref, Path(array)])
 
     import numpy as np
@@ -53,7 +56,9 @@ def beams(
     if responses:
         designed = speech_options.measured_beams(responses, geometry)
     else:
-        designed = design(geometry, directions=directions, nulls_degrees=null or ())
+        designed = design(
+            geometry, directions=directions, nulls_degrees=null or (), null_mouth=null_mouth
+        )
     if plot:
         figures.save(beam_patterns(designed, geometry), plot)
         say(f"Wrote {plot}.")

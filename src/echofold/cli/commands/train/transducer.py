@@ -23,7 +23,7 @@ def transducer(
     ] = "small",
     array: Annotated[str, typer.Option(help="A preset, or a geometry file.")] = "glasses5",
     start: Annotated[
-        Path | None, typer.Option("--from", help="Fine-tune this model, for an eighth as long.")
+        Path | None, typer.Option("--from", help="Fine-tune this model, on a shorter schedule.")
     ] = None,
     aware: Annotated[
         str | None,
