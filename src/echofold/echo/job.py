@@ -119,7 +119,8 @@ class Job:
         while at < end and learned < hops:
             played, stop = now["played"][0], min(at + round(STEP_S * self._mic.rate), end)
             mic, out = self._mic.read(at, stop), self._feed(piece, at, stop)
-            masked = drift is None and ratio_db(np.vdot(mic, mic), np.vdot(out, out)) < _MASKED_DB
+            heard, left = (float(np.vdot(audio, audio)) for audio in (mic, out))
+            masked = drift is None and ratio_db(heard, left) < _MASKED_DB
             worth = stats.is_locked(self._engine) * (_MASKED_WORTH if masked else 1)
             learned += (now["played"][0] - played) * worth
             at = stop
