@@ -87,7 +87,7 @@ def test_a_jump_in_the_delay_keeps_what_was_learned():
     ref = white(8)
     mic = np.concatenate([echo_of(ref)[: 5 * RATE], echo_of(ref, delay_s=0.33)[5 * RATE :]])
     for out in both_ways(mic, ref, method="dual-path"):
-        assert over_db(mic, out, 6, 7) > 25
+        assert over_db(mic, out, 6, 7) > 30
 
 
 def test_a_recording_may_start_ahead_of_its_reference():

@@ -89,7 +89,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(tmp_path, monkeypatch):
     assert not (tmp_path / "broken.safetensors").exists()
     shares = []
     resumed = train("broken", lambda what, share: shares.append(share))
-    assert shares == [1, 6 / 8, 7 / 8, 1]
+    assert shares == [6 / 8, 7 / 8, 1]
     for name, tensor in unbroken.items():
         assert_array_equal(resumed[name], tensor)
 

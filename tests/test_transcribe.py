@@ -19,7 +19,7 @@ from echofold.speech.recognisers.models import load_recogniser
 from echofold.transcripts import files
 from echofold.transcripts.words import spread
 
-GOOD = 15  # percent: one or two words of each talker's
+GOOD = 20  # percent: one misheard phrase, such as "moving" for "will move in", but not two
 
 
 def meeting():

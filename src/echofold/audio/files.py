@@ -70,7 +70,8 @@ def _read_pyav(path: Path) -> AudioFile:
                 raise EchofoldError(f"{path} has no audio stream")
             stream, packed = file.streams.audio[0], av.AudioResampler("flt")
             blocks = (f.to_ndarray() for raw in file.decode(stream) for f in packed.resample(raw))
-            return AudioFile(Track.of_blocks(blocks, stream.channels, stream.rate), "PCM_16")
+            codec = stream.codec_context
+            return AudioFile(Track.of_blocks(blocks, codec.channels, codec.sample_rate), "PCM_16")
     except av.FFmpegError as error:
         raise EchofoldError(f"cannot read {path} as audio: {error.strerror}") from error
 

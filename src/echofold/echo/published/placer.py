@@ -9,6 +9,7 @@ from echofold.filters.protocol import Filter
 STEP_S = 0.064  # between decisions
 
 _JUMP_S = 2e-4  # in one step: more is no drift
+_WHOLE = 0.15  # samples: buffers slip by whole ones, so a jump this near to one is taken for it
 _STRONG = 0.1  # of a prior's peak power: the strongest arrival may be at any such tap
 
 
@@ -37,7 +38,9 @@ class Placer:
         if self.delay is None and self._free:
             delay = max(round(place.strongest - self._best), self._least)
         if not self._fits(place, delay):  # after a jump, the path that was learned still holds
-            delay, self._pinned = delay + place.strongest - last.strongest, False
+            jump = place.strongest - last.strongest
+            jump = round(jump) if abs(jump - round(jump)) < _WHOLE else jump
+            delay, self._pinned = delay + jump, False
         if not self._fits(place, delay):
             delay = place.strongest - self._best
             delay = round(delay) if isinstance(self._best, int) else delay
