@@ -2,9 +2,10 @@
 
     python benchmarks/soak.py [--hours 10] [--ppm 130]
 
-Every hour has the same six rooms and the same speech, so that hours can be compared. It exits with
-1 on a sample that is not finite, on memory that grows, or on a last hour over 1 dB worse than the
-first.
+Every hour has the same six rooms and the same speech, so that hours can be compared. Settled minutes
+are judged apart from those that start with a new path, or with the end of muting or clipping. It
+exits with 1 on a sample that is not finite, on memory that grows, or on a last hour that is worse
+than the first: by 1 dB when settled, or by 3 dB after an upset, which varies more.
 """
 
 import argparse
@@ -52,22 +53,23 @@ def main():
     arguments = parser.parse_args()
     streams = [Canceller(RATE, suppress=suppress) for suppress in (False, True)]
     audio, hours, late = minutes(arguments.ppm), [], streams[0].latency
-    header("hour", "linear ERLE", "default ERLE", "worst minute", "delay, ms", "drift, ppm", "MB")
+    kinds = [f"{mode}, {when}" for when in ("settled", "upset") for mode in ("linear", "default")]
+    header("mean ERLE in hour", *kinds, "delay, ms", "drift, ppm", "MB")
     for hour in range(1, arguments.hours + 1):
-        erles_db = []
+        settled, upset = [], []
         for minute in range(60):
             mic, ref = next(audio)
             outs = [stream.process(mic, ref) for stream in streams]
             if not np.isfinite(outs).all():
                 raise SystemExit(f"a sample is not finite in hour {hour}")
             if minute % 10 not in (SILENT, MUTED, TALKER, CLIPPED):
-                erles_db.append([ratio_db(mic @ mic, out[late:] @ out[late:]) for out in outs])
+                kind = upset if minute % 10 in (NEW_PATH, MUTED + 1, CLIPPED + 1) else settled
+                kind.append([ratio_db(mic @ mic, out[late:] @ out[late:]) for out in outs])
         stats, size_mb = streams[1].stats, psutil.Process().memory_info().rss >> 20
-        hours.append([*np.median(erles_db, axis=0), size_mb])
-        worst_db = float(np.min(erles_db, axis=0)[1])
-        row(hour, *map(float, hours[-1][:2]), worst_db, stats.delay_ms, stats.drift_ppm, size_mb)
+        hours.append([*np.mean(settled, axis=0), *np.mean(upset, axis=0), size_mb])
+        row(hour, *map(float, hours[-1][:-1]), stats.delay_ms, stats.drift_ppm, size_mb)
     *gained_db, grown_mb = np.subtract(hours[-1], hours[0])
-    if min(gained_db) < -1 or grown_mb > 30:
+    if np.less(gained_db, [-1, -1, -3, -3]).any() or grown_mb > 30:
         raise SystemExit("the last hour is worse than the first")
 
 

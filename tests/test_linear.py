@@ -72,6 +72,17 @@ def test_follows_a_new_delay_and_a_new_path_at_once():
     assert over_db(mic, stream(mic, ref), 8) > 20
 
 
+@pytest.mark.parametrize("samples", [-30, 30])
+def test_a_new_path_between_two_frames_is_cancelled_as_well_in_the_end(samples):
+    ref = speech(120)
+    after = echo_of(ref, delay_s=0.1 + samples / RATE, seed=5, noise_db=-85)
+    mic = switch(echo_of(ref, delay_s=0.1), after, 6)
+    canceller = linear(mic, ref)
+    out = through(canceller, mic, ref)
+    assert over_db(mic, out, 100) > over_db(after, stream(after, ref), 100) - 1.5
+    assert canceller.stats.delay_ms == pytest.approx(1000 * (0.1 + LEAD_S) + samples / 16, abs=0.05)
+
+
 @pytest.mark.parametrize("ppm", [-300, -40, 300])
 def test_compensates_drift(ppm):
     ref = speech(14)

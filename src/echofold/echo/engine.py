@@ -18,7 +18,7 @@ from echofold.audio.levels import Signal
 from echofold.compiled import lanes
 from echofold.compiled.kernels import Box, Scalars, box, entry, kernel, opened, scalars, unchecked
 from echofold.compiled.lanes import QUIET, LaneArray, load, store
-from echofold.echo import checkpoint, device, finder, guard, tracker
+from echofold.echo import centring, checkpoint, device, finder, guard, tracker
 from echofold.echo.placing import look
 from echofold.echo.review import review
 from echofold.echo.signals import Signals, analyse, mean_power, new_signals
@@ -196,6 +196,9 @@ def _hop(boxed: Box) -> None:
     sounding = mic_power > QUIET  # a muted microphone teaches nothing
     if whole and sounding and (state.hunt > 0 or not state.locked):
         look(track, f, signals, now.time)
+    # Whoever uses a scout would take the centring for drift.
+    elif whole and sounding and engine.role != SCOUTS and not now.time // hop % centring.EVERY_HOPS:
+        centring.centre(track, f, signals, now.time)
     if whole and sounding and state.running:
         kalman.step(f, mic, state.activity)
         review(track, f)

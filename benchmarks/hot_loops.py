@@ -1,6 +1,6 @@
 """Whether the two hot kernels are vectorised, and how near they come to the processor's limit.
 
-    python benchmarks/kernels.py
+    python benchmarks/hot_loops.py
 
 The limit is a loop of independent multiply-adds in registers. Instructions are counted on x86 only.
 """
