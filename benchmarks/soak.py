@@ -2,10 +2,10 @@
 
     python benchmarks/soak.py [--hours 10] [--ppm 130]
 
-Every hour has the same six rooms and the same speech, so that hours can be compared. Settled minutes
-are judged apart from those that start with a new path, or with the end of muting or clipping. It
-exits with 1 on a sample that is not finite, on memory that grows, or on a last hour that is worse
-than the first: by 1 dB when settled, or by 3 dB after an upset, which varies more.
+Every hour has the same six rooms and the same speech, so that hours can be compared. Settled
+minutes are judged apart from those that start with a new path, or with the end of muting or
+clipping. It exits with 1 on a sample that is not finite, on memory that grows, or on a last hour
+that is worse than the first: by 1 dB when settled, or by 3 dB after an upset, which varies more.
 """
 
 import argparse

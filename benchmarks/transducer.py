@@ -120,7 +120,7 @@ def main() -> None:
     for preset in ("small", "paper"):
         for beam in (1, 4):
             print(f"streaming, {preset}, beam {beam}: {streaming(preset, beam):.3f} s per s")
-    for preset, scenes in (("small", 48), ("paper", 2)):
+    for preset, scenes in (("small", 8), ("paper", 2)):
         for bfloat16 in (True, False):
             cost = training_step(preset, scenes, bfloat16)
             print(f"a step on {scenes} scenes, {preset}, {bfloat16=}: {cost:.2f} s, {peak_mb()} MB")
