@@ -19,8 +19,14 @@ def claim(work: Path, settings: dict[str, Any], speech: Sequence[Path]) -> None:
     if not any(work.iterdir()):
         with whole(note) as draft:
             draft.write_text(run)
-    elif not note.exists() or note.read_text() != run:
-        raise EchofoldError(
-            f"{work} holds other files, or a run with other speech or other settings; "
-            "name another folder"
-        )
+    elif (before := note.read_bytes() if note.exists() else b"") != run.encode():
+        raise EchofoldError(f"{work} holds {_unlike(before, json.loads(run))}; name another folder")
+
+
+def _unlike(note: bytes, run: dict[str, Any]) -> str:
+    try:
+        before = dict(json.loads(note))
+    except (TypeError, ValueError):
+        return "other files"
+    changed = [name for name in run | before if run.get(name) != before.get(name)]
+    return f"a run with other settings: another {', '.join(changed)}"

@@ -6,19 +6,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from echofold.audio.geometry import MOST_MICS, Geometry
 from echofold.audio.levels import Signal
-from echofold.audio.outputs import whole
+from echofold.audio.tensor_files import TensorFormat
 from echofold.errors import EchofoldError
 from echofold.speech.features import feature_count
 from echofold.speech.frames import BINS
 from echofold.speech.network import Network
 
 SHIPPED = Path(__file__).with_name("separator.safetensors")
-_FORMAT, _VERSION = "echofold-separator", "1"
+_FORMAT = TensorFormat(
+    "echofold-separator", "1", "the weights of a separator", "echofold train separator"
+)
 _SAME_PLACE_M = 0.004  # training moves each microphone about as far
 _SAME_MOUTH_M = 0.02
 
@@ -33,14 +34,12 @@ def save(
     path: Path, network: Network, basis: Signal, geometry: Geometry, notes: dict[str, str]
 ) -> None:
     tensors = {
-        name: value.detach().to("cpu", torch.float16).clone()
+        name: value.detach().to("cpu", torch.float16).numpy()
         for name, value in network.state_dict().items()
     }
-    tensors["basis"] = torch.view_as_real(torch.from_numpy(basis))
+    tensors["basis"] = torch.view_as_real(torch.from_numpy(basis)).numpy()
     places = json.dumps([geometry.mouth, *geometry.mics])
-    metadata = {**notes, "format": _FORMAT, "version": _VERSION, "places": places}
-    with whole(path) as draft:
-        draft.write_bytes(safetensors.torch.save(tensors, metadata))
+    _FORMAT.save(path, tensors, {**notes, "places": places})
 
 
 def load(path: Path | None, geometry: Geometry) -> Trained:
@@ -63,20 +62,9 @@ def _shipped() -> tuple[Network, Signal, Signal]:
 
 
 def _read(path: Path) -> tuple[Network, Signal, Signal]:
+    stored, metadata = _FORMAT.load(path)
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != _FORMAT:
-                raise EchofoldError(f"{path} does not hold the weights of a separator")
-            if metadata.get("version") != _VERSION:
-                raise EchofoldError(
-                    f"{path} has format version {metadata.get('version')}, "
-                    f"but this release reads version {_VERSION}"
-                )
-            tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
-    except (OSError, safetensors.SafetensorError) as error:
-        raise EchofoldError(f"cannot read {path} as weights: {error}") from error
-    try:
+        tensors = {name: torch.tensor(value).float() for name, value in stored.items()}
         places = np.array(json.loads(metadata["places"]), float).reshape(-1, 3)
         bins, channels, mics, parts = tensors["basis"].shape
         if (bins, mics, parts) != (BINS, len(places) - 1, 2) or not (

@@ -7,19 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from echofold.audio.geometry import Geometry
 from echofold.audio.levels import Signal
-from echofold.audio.outputs import whole
+from echofold.audio.tensor_files import TensorFormat
 from echofold.errors import EchofoldError
 from echofold.speech.transducer.features import FFT
 from echofold.speech.transducer.network import Transducer
 from echofold.speech.transducer.sizes import Sizes
 from echofold.speech.transducer.units import Units
 
-_FORMAT, _VERSION = "echofold-transducer", "1"
+_FORMAT = TensorFormat(
+    "echofold-transducer", "1", "a trained transducer", "echofold train transducer"
+)
 _SAME_PLACE_M = 0.005  # within the variety of fit that training sees
 HOW_TO_TRAIN = "train one on your corpus with `echofold train transducer`"
 
@@ -44,41 +45,26 @@ class Model:
 
 def save(path: Path, model: Model) -> None:
     tensors = {
-        f"network.{name}": (value.half() if value.is_floating_point() else value).cpu().contiguous()
+        f"network.{name}": (value.half() if value.is_floating_point() else value).cpu().numpy()
         for name, value in model.network.state_dict().items()
     }
-    tensors["beams"] = torch.view_as_real(torch.tensor(model.beams)).contiguous()
-    tensors["units"] = torch.tensor(np.frombuffer(model.units.stored, np.uint8))
+    tensors["beams"] = torch.view_as_real(torch.tensor(model.beams)).numpy()
+    tensors["units"] = np.frombuffer(model.units.stored, np.uint8)
     metadata = {
-        "format": _FORMAT,
-        "version": _VERSION,
         "sizes": json.dumps(dataclasses.asdict(model.network.sizes)),
         "geometry": json.dumps(dataclasses.asdict(model.geometry)),
         "lag_s": str(float(model.lag_s)),
         "notes": json.dumps(model.notes),
     }
-    with whole(path) as draft:
-        draft.write_bytes(safetensors.torch.save(tensors, metadata))
+    _FORMAT.save(path, tensors, metadata)
 
 
 def load(path: Path) -> Model:
     if not path.is_file():
         raise EchofoldError(f"the transducer model {path} is not a file; {HOW_TO_TRAIN}")
+    tensors, metadata = _FORMAT.load(path)
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != _FORMAT:
-                raise EchofoldError(f"{path} does not hold a trained transducer; {HOW_TO_TRAIN}")
-            if metadata.get("version") != _VERSION:
-                raise EchofoldError(
-                    f"{path} has format version {metadata.get('version')}, "
-                    f"but this release reads version {_VERSION}"
-                )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, safetensors.SafetensorError) as error:
-        raise EchofoldError(f"cannot read {path} as a transducer: {error}") from error
-    try:
-        return _assembled(tensors, metadata)
+        return _assembled({name: torch.tensor(value) for name, value in tensors.items()}, metadata)
     except (LookupError, TypeError, ValueError, RuntimeError, OSError) as error:
         raise EchofoldError(f"{path} is damaged: {str(error)[:200]}") from error
 
