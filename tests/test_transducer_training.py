@@ -175,9 +175,10 @@ def test_an_interrupted_run_resumes_exactly(corpus, tmp_path, monkeypatch):
         train_transducer(replace(job("whole"), recipe=replace(RECIPE, rate=0.1)), 1)
 
 
-def test_two_processes_match_one(corpus, tmp_path):
+def test_two_processes_match_one(corpus, tmp_path, monkeypatch):
     options = ["--preset=tiny", "--steps=3", "--seconds=2", "--batch=2", "--reuse=1", "--parts=2"]
     words = ["train", "transducer", str(corpus), *options, "--jobs=1", "-o"]
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as torchrun does; more threads round differently
     alone = command(*words, tmp_path / "one.safetensors")
     assert "validation WER" in alone.stderr, alone.stderr
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import threadpoolctl
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from echofold.audio.levels import Signal
+from echofold.compiled.threads import OneThread
 from echofold.errors import EchofoldError
 from echofold.speech.transducer.sizes import HOP, MELS, RATE, Sizes
 from echofold.training.transducer_recipe import Recipe
@@ -38,7 +38,6 @@ def simulate(examples: Examples, seeds: Any, jobs: int) -> Iterator[Example]:
         sampler=seeds,
         num_workers=workers,
         collate_fn=_as_it_is,
-        worker_init_fn=_one_thread,
         prefetch_factor=8 if workers else None,
     )
     for example in loader:
@@ -52,16 +51,15 @@ class _Guarded:
 
     def __init__(self, examples: Examples) -> None:
         self._examples = examples
+        self._one_thread: OneThread | None = None
 
     def __getitem__(self, seed: Sequence[int]) -> Example | EchofoldError:
+        self._one_thread = self._one_thread or OneThread()  # made in the process that uses it
         try:
-            return self._examples[seed]
+            with self._one_thread():  # or the rounding would depend on the number of workers
+                return self._examples[seed]
         except EchofoldError as error:
             return error
-
-
-def _one_thread(worker: int) -> None:
-    threadpoolctl.threadpool_limits(1)
 
 
 def _as_it_is(example: Any) -> Any:
