@@ -42,12 +42,12 @@ class Recipe:
             raise EchofoldError(f"the batch must be a multiple of {self.reuse}, not {self.batch}")
 
     def tuning(self) -> "Recipe":
-        """For fine-tuning a model that this recipe trained: shorter, and at a third of the rate."""
+        """For fine-tuning a model that this recipe trained: shorter, and at a tenth of the rate."""
         return replace(
             self,
             steps=self.steps and math.ceil(self.steps * self.tuning_share),
             epochs=self.epochs * self.tuning_share,
-            rate=self.rate / 3,
+            rate=self.rate / 10,  # near where training ended; more undoes what it learned last
             warm_up=math.ceil(self.warm_up * self.tuning_share),
             plain_share=0.0,
             ctc_weight=0.0,  # a model does not keep that output, and a new one would upset it
